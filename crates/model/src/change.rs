@@ -1,0 +1,21 @@
+use crate::{Attempt, Job, JobKey, Run};
+
+/// A record that the scheduler wants stored.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Run(Box<Run>),
+    Job(Job),
+    Attempt(Attempt),
+    /// An item that its `for_each` no longer lists. Its attempts stay.
+    DropJob(JobKey),
+}
+
+/// What one process asks of the process that owns a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Command {
+    Stop,
+    Pause,
+    /// Takes back a pause that has not yet taken hold.
+    Continue,
+}
