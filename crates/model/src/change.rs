@@ -1,4 +1,4 @@
-use crate::{Attempt, Job, JobKey, Run};
+use crate::{Attempt, AttemptId, Job, JobKey, Run, RunId};
 
 /// A record that the scheduler wants stored.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,4 +18,11 @@ pub enum Command {
     Pause,
     /// Takes back a pause that has not yet taken hold.
     Continue,
+}
+
+/// The first ids that the store has not given out. They hold for the transaction in which they were read.
+#[derive(Clone, Copy, Debug)]
+pub struct NextIds {
+    pub run: RunId,
+    pub attempt: AttemptId,
 }

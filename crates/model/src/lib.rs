@@ -11,11 +11,11 @@ mod time;
 pub mod units;
 
 pub use attempt::{Attempt, AttemptId, End, Found, Outcome, Recovery, Report, Usage};
-pub use change::{Change, Command};
+pub use change::{Change, Command, NextIds};
 pub use job::{Job, JobKey, JobState};
 pub use launch::{Check, EnvPart, Language, Launch, Request, Script, Variable, Work};
 pub use names::{check_param_name, counted, nearest, shorten};
-pub use run::{DefinitionId, Run, RunId, RunState, Selection, Source};
+pub use run::{DefinitionId, Run, RunId, RunState, Selection, Source, Stored};
 pub use settings::Settings;
 pub use time::Time;
 

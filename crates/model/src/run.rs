@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobKey, Time, Values};
+use crate::{Attempt, Job, JobKey, Time, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub i64);
@@ -55,6 +55,41 @@ pub struct Run {
     pub ended: Option<Time>,
     /// Whether the warning of the workflow's timeout was given.
     pub warned: bool,
+}
+
+impl Run {
+    /// A run of a definition's first file, starting at `now`, with nothing else set.
+    pub fn new(id: RunId, workflow: &str, definition: DefinitionId, zone: &str, now: Time) -> Run {
+        Run {
+            id,
+            root: id,
+            parent: None,
+            workflow: workflow.to_owned(),
+            definition,
+            file: 0,
+            logical_time: now,
+            zone: zone.to_owned(),
+            params: Values::new(),
+            inherited: Values::new(),
+            selection: Selection::default(),
+            slots: None,
+            state: RunState::Running,
+            reason: None,
+            created: now,
+            started: now,
+            ended: None,
+            warned: false,
+        }
+    }
+}
+
+/// What is stored of a run: enough to carry it on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    pub run: Run,
+    pub jobs: Vec<Job>,
+    /// The attempts that have not ended.
+    pub attempts: Vec<Attempt>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]

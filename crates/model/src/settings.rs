@@ -63,12 +63,6 @@ settings! {
 }
 
 impl Settings {
-    /// For reading what was accepted under the limits of its day, whatever they are now.
-    pub fn unlimited() -> Settings {
-        let no_limit = usize::MAX;
-        Settings { max_tasks: no_limit, max_workflow_size: no_limit, max_nesting: no_limit, ..Settings::default() }
-    }
-
     /// Why outputs of this many bytes are refused, if they are.
     pub fn check_outputs(&self, bytes: usize) -> Result<(), String> {
         if bytes <= self.max_outputs {

@@ -11,5 +11,5 @@ mod time;
 
 pub use built_in::TimeParams;
 pub use error::{Error, ErrorKind, Result};
-pub use reference::Piece;
+pub use reference::{Piece, split_at_reference};
 pub use scope::{Layer, Origin, Scope};

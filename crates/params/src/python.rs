@@ -157,14 +157,19 @@ impl<'t> Lexer<'t, '_> {
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
         let is_number = is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));
         self.out += &match (value, self.place) {
-            _ if in_word || matches!(self.place, Place::Format) => match is_digits(value)
-                || self.scope.is_unfinished(value)
-            {
-                true => value.to_owned(),
-                false => {
-                    return Err(refusal(written, value, "as part of a word", "put it in quotes, or paste it with !{…}"));
+            _ if in_word || matches!(self.place, Place::Format) => {
+                match is_digits(value) || self.scope.is_unfinished(value) {
+                    true => value.to_owned(),
+                    false => {
+                        return Err(refusal(
+                            written,
+                            value,
+                            "as part of a word",
+                            "put it in quotes, or paste it with !{…}",
+                        ));
+                    }
                 }
-            },
+            }
             _ if is_number && value == unsigned => value.to_owned(),
             _ if is_number => format!("({value})"),
             ("true" | "True", _) => "True".into(),

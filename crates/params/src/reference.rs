@@ -147,6 +147,18 @@ impl Scope<'_> {
     }
 }
 
+/// The text before the first `${…}` or `$[…]`, that reference as it is written, and the text after it.
+pub fn split_at_reference(text: &str) -> Option<(&str, &str, &str)> {
+    text.match_indices('$').find_map(|(at, _)| {
+        let written = match text.as_bytes()[at + 1..] {
+            [b'{', ..] | [b'$', b'{', ..] => closed(&text[at..], b'{', b'}'),
+            [b'[', ..] | [b'$', b'[', ..] => closed(&text[at..], b'[', b']'),
+            _ => None,
+        }?;
+        Some((&text[..at], written, &text[at + written.len()..]))
+    })
+}
+
 /// The start of `text` up to the bracket that closes its first one, on the same line.
 fn closed(text: &str, open: u8, close: u8) -> Option<&str> {
     let mut depth = 0;

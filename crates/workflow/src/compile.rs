@@ -1,0 +1,185 @@
+//! Turns the tree of one file into a [`Workflow`], reporting each mistake on the way.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sousa_model::shorten;
+
+use crate::file::{Defaults, Env, TaskFile, WorkflowFile};
+use crate::problem::{Problems, Severity};
+use crate::tasks::{KEYS, Shell};
+use crate::workflow::no_such_task;
+use crate::yaml::{Node, Value, decode};
+use crate::{Condition, Kind, Task, Timeout, Workflow, graph};
+
+const DEFAULT_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A workflow with mistakes comes back too, as far as it could be read, so that its other checks can go on.
+pub fn compile(path: &str, root: &Node, max_tasks: usize, problems: &mut Problems) -> Workflow {
+    let mut workflow = Workflow::default();
+    if root.is_null() {
+        problems.error(&root.span, "the file is empty", "a workflow needs `tasks:` with at least one task below it");
+        return workflow;
+    }
+    let defaults = header(path, root, &mut workflow, problems);
+    let Some(tasks) = root.get("tasks") else { return workflow };
+    let entries = tasks.entries();
+    if entries.is_empty() {
+        let message = if matches!(tasks.value, Value::List(_)) { "`tasks` is a list" } else { "there are no tasks" };
+        problems.error(&tasks.span, message, "write each task under its name, as in `hello: {shell: echo hello}`");
+    }
+    if let Some((key, _)) = entries.get(max_tasks) {
+        let fix = "split the workflow, or raise the setting limits.tasks";
+        problems.error(&key.span, format!("the workflow has more than {max_tasks} tasks"), fix);
+        return workflow;
+    }
+
+    workflow.positions = entries.iter().enumerate().map(|(at, (key, _))| (Arc::from(key.text()), at)).collect();
+    workflow.tasks =
+        entries.iter().map(|entry| task(entry, entries, &workflow.positions, &defaults, problems)).collect();
+    link(&mut workflow, entries, problems);
+    workflow
+}
+
+fn header(path: &str, root: &Node, workflow: &mut Workflow, problems: &mut Problems) -> Defaults {
+    let path = Path::new(path);
+    workflow.folder = path.parent().unwrap_or(path).to_string_lossy().into_owned();
+    let Some(file) = decode::<WorkflowFile>(root, problems).0 else { return Defaults::default() };
+    workflow.name =
+        file.name.map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into(), |name| name.0);
+    check_name(&workflow.name, root.at("name"), problems);
+    let schedule_zone = file.schedule.and_then(|schedule| schedule.timezone);
+    if file.timezone.as_ref().zip(schedule_zone.as_ref()).is_some_and(|(own, other)| own != other) {
+        problems.error(&root.at("timezone").span, "the schedule names another time zone", "keep one of the two");
+    }
+    workflow.zone = file.timezone.or(schedule_zone).map(|zone| zone.0);
+    workflow.description = file.description.map(|text| text.0);
+    workflow.params = file.params.unwrap_or_default().0;
+    workflow.timeout = file.timeout.map(|timeout| timeout.0).unwrap_or_default();
+    workflow.on_failure = file.on_failure.unwrap_or_default();
+    check_timeout(workflow.timeout, root, problems);
+
+    let mut defaults = file.defaults.unwrap_or_default();
+    check_timeout(
+        defaults.timeout.as_ref().map(|timeout| timeout.0).unwrap_or_default(),
+        root.at("defaults"),
+        problems,
+    );
+    workflow.env = pairs(defaults.env.take());
+    defaults
+}
+
+fn task(
+    (key, node): &(Node, Node),
+    all: &[(Node, Node)],
+    positions: &HashMap<Arc<str>, usize>,
+    defaults: &Defaults,
+    problems: &mut Problems,
+) -> Task {
+    check_name(key.text(), key, problems);
+    let (file, whole) = decode::<TaskFile>(node, problems);
+    let mut file = file.unwrap_or_default();
+
+    let mut kinds = Kind::take_all(&mut file);
+    let name = shorten(key.text());
+    if kinds.len() > 1 {
+        problems.error(&key.span, format!("the task `{name}` has more than one type"), "make a task of each");
+    } else if kinds.is_empty() && whole {
+        problems.error(
+            &key.span,
+            format!("the task `{name}` has nothing to run"),
+            format!("give it one of {}", KEYS.join(", ")),
+        );
+    }
+    let kind = kinds.pop().unwrap_or_else(|| Kind::Shell(Shell::default()));
+    if file.env.is_some() && matches!(kind, Kind::Http(_) | Kind::Workflow(_)) {
+        let (message, fix) = (format!("`env` has no effect on a `{}` task", kind.key()), "use `params`".into());
+        problems.add(Severity::Warning, &node.at("env").span, message, fix);
+    }
+
+    let mut parents = Vec::new();
+    for (name, at) in file.after.iter().flat_map(|after| &after.0).zip(node.at("after").items()) {
+        match positions.get(name.0.as_str()) {
+            Some(&parent) => parents.push(parent),
+            None if problems.is_full() => {}
+            None => problems.sentence(&at.span, &no_such_task(&name.0, all.iter().map(|(key, _)| key.text()))),
+        }
+    }
+    parents.sort_unstable();
+    parents.dedup();
+
+    let parent = |name: &str| match positions.get(name) {
+        Some(task) if parents.binary_search(task).is_ok() => Ok(*task),
+        Some(_) => Err(format!("`when` looks at `{name}`, which this task does not wait for; add it to `after`")),
+        None => Err(no_such_task(name, all.iter().map(|(key, _)| key.text()))),
+    };
+    let when = file.when.and_then(|text| {
+        Condition::parse(&text.0, &parent).map_err(|error| problems.sentence(&node.at("when").span, &error)).ok()
+    });
+    let timeout = file.timeout.map(|timeout| timeout.0).inspect(|timeout| check_timeout(*timeout, node, problems));
+
+    Task {
+        name: positions.get_key_value(key.text()).map(|(name, _)| name.clone()).unwrap_or_default(),
+        description: file.description.map(|text| text.0),
+        kind,
+        parents,
+        children: Vec::new(),
+        catchers: Vec::new(),
+        when: when.map(Box::new),
+        for_each: file.for_each.map(|for_each| Box::new(for_each.0)),
+        enabled: file.enabled.unwrap_or(true),
+        priority: file.priority.or(defaults.priority).unwrap_or_default(),
+        retries: file.retries.or(defaults.retries).unwrap_or(0),
+        retry_interval: file.retry_interval.or(defaults.retry_interval).map_or(DEFAULT_RETRY_INTERVAL, |wait| wait.0),
+        timeout: timeout.or(defaults.timeout.as_ref().map(|timeout| timeout.0)).unwrap_or_default(),
+        params: file.params.unwrap_or_default().0,
+        env: pairs(file.env),
+    }
+}
+
+/// Adds the edges from parents to children, and orders the tasks.
+fn link(workflow: &mut Workflow, entries: &[(Node, Node)], problems: &mut Problems) {
+    let tasks = &mut workflow.tasks;
+    for child in 0..tasks.len() {
+        for parent in tasks[child].parents.clone() {
+            let catches = tasks[child].enabled && tasks[child].when.as_ref().is_some_and(|when| when.catches(parent));
+            tasks[parent].children.push(child);
+            tasks[parent].catchers.extend(catches.then_some(child));
+        }
+    }
+    let (order, cycles) = graph::sort(tasks.len(), |task| &tasks[task].parents, |task| &tasks[task].children);
+    for cycle in cycles {
+        let (first, last) = (&tasks[cycle[0]].name, &tasks[cycle[cycle.len() - 1]].name);
+        let after = entries[cycle[0]].1.at("after");
+        let at = after.items().iter().find(|item| item.text() == &**last).unwrap_or(after);
+        let message = format!("the tasks form a cycle: {}", graph::show_cycle(&cycle, |task| &tasks[task].name));
+        problems.error(
+            &at.span,
+            message,
+            format!("take `{last}` out of the `after` of `{first}`, or break another link"),
+        );
+    }
+    workflow.order = order;
+}
+
+fn pairs(env: Option<Env>) -> Vec<(String, String)> {
+    env.into_iter().flatten().map(|(name, value)| (name.0, value.0)).collect()
+}
+
+fn check_name(name: &str, node: &Node, problems: &mut Problems) {
+    if name.trim().is_empty() || name.len() > 400 || name.contains(char::is_control) {
+        problems.error(&node.span, "this cannot be a name", "use one line of text, of up to 400 bytes");
+    }
+}
+
+fn check_timeout(timeout: Timeout, owner: &Node, problems: &mut Problems) {
+    if timeout.warn().zip(timeout.fail()).is_some_and(|(warn, fail)| warn > fail) {
+        problems.error(
+            &owner.at("timeout").span,
+            "the warning would come after the failure",
+            "make `warn` the shorter",
+        );
+    }
+}

@@ -1,0 +1,82 @@
+//! The task types. Each has a module with its keys and its launch.
+
+mod http;
+mod python;
+mod shell;
+
+use sousa_model::{EnvPart, Language, Script, Work};
+use sousa_params::{Error, ErrorKind, Piece, Result, Scope};
+
+use crate::Context;
+use crate::file::TaskFile;
+pub use http::Http;
+pub use python::Python;
+pub use shell::Shell;
+
+/// The keys that give a task its type.
+pub const KEYS: [&str; 4] = ["shell", "python", "http", "workflow"];
+
+#[derive(Debug)]
+pub enum Kind {
+    Shell(Shell),
+    Python(Python),
+    Http(Box<Http>),
+    /// A sub-workflow, by the file or name that was written.
+    Workflow(String),
+}
+
+impl Kind {
+    pub(crate) fn take_all(file: &mut TaskFile) -> Vec<Kind> {
+        let kinds = [
+            file.shell.take().map(|shell| Kind::Shell(shell.0)),
+            file.python.take().map(|python| Kind::Python(python.0)),
+            file.http.take().map(|http| Kind::Http(Box::new(http.0))),
+            file.workflow.take().map(|reference| Kind::Workflow(reference.0)),
+        ];
+        kinds.into_iter().flatten().collect()
+    }
+
+    pub fn key(&self) -> &'static str {
+        match self {
+            Kind::Shell(_) => "shell",
+            Kind::Python(_) => "python",
+            Kind::Http(_) => "http",
+            Kind::Workflow(_) => "workflow",
+        }
+    }
+
+    pub(crate) fn work(&self, context: &Context, scope: &Scope) -> Result<Option<Work>> {
+        Ok(Some(match self {
+            Kind::Shell(shell) => Work::Script(shell.script(context, scope)?),
+            Kind::Python(python) => Work::Script(python.script(context, scope)?),
+            Kind::Http(http) => Work::Http(http.request(&context.task.name, scope)?),
+            Kind::Workflow(_) => return Ok(None),
+        }))
+    }
+}
+
+/// What the script types share: the task's folder and `env`.
+fn script(language: Language, command: Vec<String>, text: String, context: &Context, scope: &Scope) -> Result<Script> {
+    let own = &context.task.env;
+    let defaults = context.workflow.env.iter().filter(|(name, _)| own.iter().all(|(own, _)| own != name));
+    let env =
+        defaults.chain(own).map(|(name, value)| Ok((name.clone(), env_value(value, scope)?))).collect::<Result<_>>()?;
+    Ok(Script { language, command, text, variables: Vec::new(), env, folder: context.workflow.folder.clone() })
+}
+
+fn env_value(written: &str, scope: &Scope) -> Result<Vec<EnvPart>> {
+    let part = |piece: Piece| match piece {
+        Piece::Unknown { name, .. } if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => {
+            Ok(EnvPart::Inherited(name.into_owned()))
+        }
+        Piece::Unknown { name, written } => scope.missing(&name).map(|()| EnvPart::Text(written.to_owned())),
+        _ if piece.as_str().contains('\0') => Err(Error::new(
+            ErrorKind::Refused,
+            written,
+            "a value under `env` holds a NUL character",
+            "pass it in a file",
+        )),
+        _ => Ok(EnvPart::Text(piece.as_str().to_owned())),
+    };
+    scope.pieces(written)?.into_iter().map(part).collect()
+}

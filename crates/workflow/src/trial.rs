@@ -1,0 +1,133 @@
+//! Expands every task ahead of a run, to find the mistakes that only expansion shows.
+
+use std::collections::HashSet;
+
+use jiff::ZonedDateTime;
+use sousa_model::{Settings, units};
+use sousa_params::{Error, ErrorKind, Origin, Result, Scope};
+
+use crate::problem::{Problems, Severity};
+use crate::yaml::Node;
+use crate::{Context, Given, Item, Kind, Task, Workflow};
+
+pub struct Trial<'a, 'p> {
+    pub workflow: &'a Workflow,
+    pub root: &'a Node<'a>,
+    /// Whether another workflow calls this one, and so may supply any name.
+    pub is_called: bool,
+    pub given: &'a Given<'a>,
+    pub settings: &'a Settings,
+    pub problems: &'a mut Problems<'p>,
+    /// Every word that stands before a `=` in the file, and so may be an output. Worked out when first needed.
+    pub assigned: Option<HashSet<&'p str>>,
+}
+
+impl Trial<'_, '_> {
+    pub fn run(mut self) {
+        let time = sousa_params::moment::in_zone(self.given.time, &jiff::tz::TimeZone::UTC);
+        let limit = self.settings.max_workflow_size;
+        let mut produced = 0;
+        let entries = self.root.at("tasks").entries();
+        for (position, (task, (key, node))) in self.workflow.tasks.iter().zip(entries).enumerate() {
+            let (findings, bytes) = self.expand(task, &time, position == 0);
+            let is_bomb = findings.iter().any(|(finding, _)| finding.kind == ErrorKind::TooLarge);
+            for (finding, is_needed) in findings {
+                self.report(finding, is_needed, task, node);
+            }
+            produced += bytes;
+            if produced > limit && !is_bomb {
+                let message =
+                    format!("by this task, parameters have expanded to more than {}", units::size(limit as u64));
+                self.problems.error(&key.span, message, "repeat them less, or raise the setting limits.workflow_size");
+            }
+            if produced > limit || self.problems.is_full() {
+                return;
+            }
+        }
+    }
+
+    /// What is wrong or doubtful in a task, each with whether its launch needs it, and the bytes produced.
+    fn expand(&self, task: &Task, time: &ZonedDateTime, with_workflow_params: bool) -> (Vec<(Error, bool)>, usize) {
+        let unknown = task.for_each.as_ref().map(|for_each| format!("${{{}}}", for_each.name()));
+        let item = task.for_each.as_ref().zip(unknown.as_ref()).map(|(for_each, value)| Item {
+            name: for_each.name(),
+            value,
+            index: 0,
+        });
+        let context = Context { item: item.as_ref(), ..Context::ahead(self.workflow, task, time, self.given.params) };
+        context.scope(self.settings.max_workflow_size, |scope| {
+            let scope = scope.preview();
+            let mut findings = Vec::new();
+            let mut note = |is_needed: bool, work: &dyn Fn(&Scope) -> Result<()>| {
+                let error = work(&scope).err();
+                findings.extend(error.into_iter().chain(scope.take_warnings()).map(|finding| (finding, is_needed)));
+            };
+            note(false, &|scope| task.when.as_ref().map_or(Ok(()), |when| when.try_inputs(scope)));
+            note(true, &|scope| task.for_each.as_ref().map_or(Ok(()), |for_each| for_each.items(scope).map(drop)));
+            note(true, &|scope| context.launch(scope).map(drop));
+            for name in task.params.keys() {
+                note(matches!(task.kind, Kind::Workflow(_)), &|scope| scope.get(name).map(drop));
+            }
+            // Another task may use these, and see outputs that this one does not; so unknown names are no news.
+            for name in self.workflow.params.keys().filter(|_| with_workflow_params) {
+                let error = scope.get(name).err();
+                let all = error.into_iter().chain(scope.take_warnings());
+                findings
+                    .extend(all.filter(|finding| finding.kind != ErrorKind::Unknown).map(|finding| (finding, false)));
+                if scope.produced() > self.settings.max_workflow_size {
+                    break;
+                }
+            }
+            (findings, scope.produced())
+        })
+    }
+
+    fn report(&mut self, finding: Error, is_needed: bool, task: &Task, node: &Node) {
+        let name = finding.fragment.trim_start_matches("${").trim_end_matches('}');
+        let severity = match finding.kind {
+            ErrorKind::Malformed | ErrorKind::TooLarge => Severity::Error,
+            ErrorKind::Refused | ErrorKind::Doubtful => Severity::Warning,
+            ErrorKind::Unknown if name.starts_with("system.") => Severity::Error,
+            ErrorKind::Unknown if !task.enabled || self.may_arrive(name, task) => return,
+            ErrorKind::Unknown => {
+                let will_run = is_needed && task.parents.is_empty() && task.when.is_none();
+                let is_sure = will_run && (self.given.is_complete || finding.fix.starts_with("did you mean"));
+                if is_sure { Severity::Error } else { Severity::Warning }
+            }
+        };
+        let holder = match &finding.within {
+            Some((Origin::Task, name)) => node.at("params").at(name),
+            Some((_, name)) => self.root.at("params").at(name),
+            None => node,
+        };
+        let source = self.problems.text;
+        let places =
+            [(holder, &*finding.fragment), (holder, name), (self.root.at("defaults").at("env"), &finding.fragment)];
+        let span =
+            places.into_iter().find_map(|(node, fragment)| node.find(fragment, source)).unwrap_or(holder.span.clone());
+        self.problems.add(severity, &span, finding.message, finding.fix);
+    }
+
+    /// Whether a run could well supply this name.
+    fn may_arrive(&mut self, name: &str, task: &Task) -> bool {
+        let (prefix, suffix) = name.rsplit_once('.').unwrap_or(("", ""));
+        if self.is_called || task.for_each.as_ref().is_some_and(|for_each| for_each.name() == prefix) {
+            return true;
+        }
+        if task.parents.is_empty() {
+            return false;
+        }
+        let text = self.problems.text;
+        let assigned = self.assigned.get_or_insert_with(|| {
+            let is_name = |c: char| c.is_alphanumeric() || "_.-".contains(c);
+            text.match_indices(['=', '<'])
+                .map(|(at, _)| &text[text[..at].trim_end_matches(is_name).len()..at])
+                .collect()
+        });
+        let is_reply = ["response", "status"].contains(&suffix) && self.workflow.position(prefix).is_some();
+        let after_call =
+            || task.parents.iter().any(|&parent| matches!(self.workflow.tasks[parent].kind, Kind::Workflow(_)));
+        // `printf 'a=1\nb=2'` assigns `nb`, as far as can be seen from here.
+        is_reply || assigned.contains(name) || assigned.contains(&*format!("n{name}")) || after_call()
+    }
+}

@@ -1,0 +1,82 @@
+//! A workflow that has passed its checks, with its defaults applied.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sousa_model::{Values, nearest, shorten};
+
+use crate::{Condition, ForEach, Kind, OnFailure, Priority, Timeout};
+
+#[derive(Debug, Default)]
+pub struct Workflow {
+    pub name: String,
+    pub description: Option<String>,
+    pub zone: Option<String>,
+    pub params: Values,
+    /// The `env` of its `defaults`.
+    pub env: Vec<(String, String)>,
+    pub timeout: Timeout,
+    pub on_failure: OnFailure,
+    /// Where its file is, and so where its tasks start.
+    pub folder: String,
+    /// In the file's order. A task is known by its position here.
+    pub tasks: Vec<Task>,
+    /// Every task, each after its parents.
+    pub order: Vec<usize>,
+    pub(crate) positions: HashMap<Arc<str>, usize>,
+}
+
+#[derive(Debug)]
+pub struct Task {
+    pub name: Arc<str>,
+    pub description: Option<String>,
+    pub kind: Kind,
+    pub parents: Vec<usize>,
+    pub children: Vec<usize>,
+    /// The children whose `when` has `failed('<this task>')`.
+    pub catchers: Vec<usize>,
+    pub when: Option<Box<Condition>>,
+    pub for_each: Option<Box<ForEach>>,
+    pub enabled: bool,
+    pub priority: Priority,
+    pub retries: u32,
+    pub retry_interval: Duration,
+    pub timeout: Timeout,
+    pub params: Values,
+    pub env: Vec<(String, String)>,
+}
+
+impl Task {
+    /// Whether its `when` looks at how the tasks before it ended, so that it may run after a failure.
+    pub fn watches_states(&self) -> bool {
+        self.when.as_ref().is_some_and(|when| when.watches_states())
+    }
+}
+
+impl Workflow {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    /// Finds a task that someone named. The error offers the nearest name.
+    pub fn find(&self, name: &str) -> Result<usize, String> {
+        self.position(name).ok_or_else(|| no_such_task(name, self.tasks.iter().map(|task| &*task.name)))
+    }
+}
+
+pub(crate) fn no_such_task<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> String {
+    let fix = match nearest(name, names.clone()) {
+        _ if name.contains([',', '，']) => "name several tasks one by one, in a file as `[a, b]`".into(),
+        Some(near) => format!("did you mean `{near}`?"),
+        None => {
+            let some: Vec<&str> = names.take(11).collect();
+            format!(
+                "the tasks are {}{}",
+                some[..some.len().min(10)].join(", "),
+                if some.len() > 10 { ", …" } else { "" }
+            )
+        }
+    };
+    format!("there is no task `{}`; {fix}", shorten(name))
+}
