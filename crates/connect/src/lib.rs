@@ -1,1 +1,3 @@
+//! Talks to outside services.
 
+pub mod http;

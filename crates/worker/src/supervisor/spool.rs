@@ -1,0 +1,107 @@
+//! An attempt's record: a line of JSON before it starts and one after it has ended.
+//!
+//! The supervisor that has the attempt holds a lock on the file. The kernel drops that when the supervisor dies,
+//! so whoever gets the lock knows that no one else is at work, without trusting a process id.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, PipeReader, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use sousa_model::{AttemptId, Found, Report};
+
+use super::processes::Identity;
+use crate::message::line;
+
+/// How to know the attempt's processes, stored before there are any.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub supervisor: Identity,
+    /// Their `SOUSA_ATTEMPT`.
+    pub tag: String,
+    /// The inode of the pipe that they print to.
+    pub pipe: u64,
+}
+
+impl Start {
+    pub fn new(attempt: AttemptId, supervisor: Identity, pipe: &PipeReader) -> io::Result<Start> {
+        let tag = format!("{attempt}-{}-{}", supervisor.pid, supervisor.born);
+        Ok(Start { supervisor, tag, pipe: rustix::fs::fstat(pipe)?.st_ino })
+    }
+}
+
+/// The names carry the format's version. A running attempt must be found again after an upgrade, so a new format
+/// adds variants here and keeps these.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Entry<S, R> {
+    StartV1(S),
+    EndV1(R),
+}
+
+/// Whether a supervisor is at work on the attempt whose record this is.
+pub fn is_supervised(record: &Path) -> bool {
+    File::open(record).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+pub struct Record(File);
+
+impl Record {
+    pub fn open(path: &Path) -> io::Result<Record> {
+        File::options().read(true).append(true).create(true).mode(0o600).open(path).map(Record)
+    }
+
+    /// Takes the lock. If another supervisor has it, gives a pipe that closes once it has become ours.
+    pub fn lock(&self) -> io::Result<Option<PipeReader>> {
+        match self.0.try_lock() {
+            Ok(()) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+            Err(TryLockError::WouldBlock) => {
+                let ((freed, closing), file) = (io::pipe()?, self.0.try_clone()?);
+                std::thread::spawn(move || {
+                    while let Err(error) = file.lock() {
+                        // Going on without the lock could declare a running attempt lost.
+                        assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot lock a record");
+                    }
+                    drop(closing);
+                });
+                Ok(Some(freed))
+            }
+        }
+    }
+
+    pub fn read(&self) -> io::Result<(Found, Option<Start>, Option<Report>)> {
+        let mut bytes = vec![0; self.0.metadata()?.len() as usize];
+        self.0.read_exact_at(&mut bytes, 0)?;
+        let (mut start, mut end) = (None, None);
+        for line in bytes.split(|&byte| byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(Entry::StartV1(entry)) => start = Some(entry),
+                Ok(Entry::EndV1(entry)) => end = Some(entry),
+                // Torn by a crash or a full disk. It still shows that someone began.
+                Err(_) => {}
+            }
+        }
+        let found = match end {
+            Some(_) => Found::Ended,
+            None if bytes.is_empty() => Found::Nothing,
+            None => Found::Started,
+        };
+        Ok((found, start, end))
+    }
+
+    /// The line leaves most of its disk block free, so a short end can be added even when the disk has filled up.
+    pub fn start(&mut self, start: &Start) -> io::Result<()> {
+        self.0.write_all(&line(&Entry::<_, ()>::StartV1(start))?)
+    }
+
+    pub fn end(&mut self, report: &Report) -> io::Result<()> {
+        self.0.write_all(&line(&Entry::<(), _>::EndV1(report))?)
+    }
+
+    pub fn sync(&self, path: &Path) -> io::Result<()> {
+        self.0.sync_all()?;
+        path.ancestors().skip(1).take(3).try_for_each(|folder| File::open(folder)?.sync_all())
+    }
+}
