@@ -1,0 +1,148 @@
+//! Decide, commit, act: one thread that sleeps until a supervisor reports, a timer is due or someone calls.
+
+use std::io::Read;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use sousa_model::{AttemptId, Change, Command, JobKey, RunId, Settings, Time};
+use sousa_scheduler::{Effect, Event, Scheduler, Step};
+use sousa_store::Store;
+use sousa_worker::{Assignment, Urgency, Worker};
+
+use crate::{Owned, Result};
+
+/// Hears what has been committed.
+pub trait Observer {
+    fn changed(&mut self, changes: &[Change]);
+    /// A job, or with none the run, has passed the `warn` of its timeout.
+    fn warned(&mut self, run: RunId, job: Option<&JobKey>, after: Duration);
+}
+
+pub struct Driver {
+    worker: Worker,
+    settings: Settings,
+}
+
+impl Driver {
+    pub fn new(settings: &Settings) -> Result<Driver> {
+        Ok(Driver { worker: Worker::new(settings.clone())?, settings: settings.clone() })
+    }
+
+    /// Starts a supervisor now, so that it is ready by the time that the first attempt is stored.
+    pub fn warm_up(mut self) -> Result<Driver> {
+        self.worker.warm_up()?;
+        Ok(self)
+    }
+
+    /// Drives a run until it has ended. SIGINT or SIGTERM stops it, and a second cuts the grace period short.
+    /// After an error its running tasks go on, as after a crash, for a later owner to find.
+    pub fn drive(mut self, store: &Store, owned: Owned, observer: &mut dyn Observer) -> Result<()> {
+        let (root, slots) = (owned.tree.root, owned.run().slots);
+        let Owned { ownership, tree } = owned;
+        let settings =
+            Settings { slots: slots.map_or(self.settings.slots, |slots| slots as usize), ..self.settings.clone() };
+        let mut scheduler = Scheduler::new(settings, &sousa_worker::boot_id()?);
+        let mut interrupts = Interrupts::catch()?;
+        self.worker.wake_on(&interrupts.socket)?;
+        self.worker.wake_on(&ownership.bell)?;
+
+        let (mut events, mut reports, mut is_woken) = (vec![Event::Open(tree)], Vec::new(), true);
+        loop {
+            let transaction = store.begin()?;
+            if is_woken {
+                let _ = (&ownership.bell).read(&mut [0; 256]);
+                let commands =
+                    transaction.take_commands(root)?.into_iter().chain(interrupts.heard().then_some(Command::Stop));
+                events.extend(commands.map(|command| Event::Command(root, command)));
+            }
+            events.extend(reports.drain(..).map(Event::Ended));
+            let step = scheduler.step(events.drain(..), Time::now(), transaction.next_ids()?);
+            transaction.apply(&step.changes)?;
+            if scheduler.is_idle() {
+                // They came too late, and must not be kept for a resume.
+                transaction.take_commands(root)?;
+            }
+            transaction.commit()?;
+
+            self.carry_out(step, &scheduler, store, root, observer)?;
+            if scheduler.is_idle() {
+                ownership.release();
+                return Ok(());
+            }
+            if is_woken && interrupts.count > 1 {
+                self.worker.hurry();
+            }
+            loop {
+                let timeout = scheduler.next_due().map(|due| due.since(Time::now()));
+                is_woken = self.worker.wait(timeout, &mut reports)?;
+                if is_woken || !reports.is_empty() || scheduler.next_due().is_some_and(|due| due <= Time::now()) {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn carry_out(
+        &mut self,
+        step: Step,
+        scheduler: &Scheduler,
+        store: &Store,
+        root: RunId,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        let assignment = |id: AttemptId, launch| {
+            let (attempt, home) = (scheduler.attempt(id)?, store.home());
+            Some(Assignment {
+                attempt: id,
+                boot: attempt.boot.clone(),
+                record: home.record(root, id),
+                log: home.log(attempt.job.run, id),
+                launch,
+            })
+        };
+        // Starts go first, since the next task waits for them and nothing waits for the rest.
+        for effect in &step.effects {
+            match *effect {
+                Effect::Start(id) => {
+                    assignment(id, Some(scheduler.launch(id))).map(|it| self.worker.start(it)).transpose()?
+                }
+                Effect::Stop(id) => assignment(id, None).map(|it| self.worker.stop(it, Urgency::Gently)).transpose()?,
+                Effect::Forget(_) | Effect::Warn { .. } => None,
+            };
+        }
+        observer.changed(&step.changes);
+        for effect in &step.effects {
+            match effect {
+                Effect::Forget(id) => _ = std::fs::remove_file(store.home().record(root, *id)),
+                Effect::Warn { run, job, after } => observer.warned(*run, job.as_ref(), *after),
+                Effect::Start(_) | Effect::Stop(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Counts SIGINT and SIGTERM.
+struct Interrupts {
+    socket: UnixStream,
+    count: usize,
+}
+
+impl Interrupts {
+    fn catch() -> std::io::Result<Interrupts> {
+        let (socket, ring) = UnixStream::pair()?;
+        socket.set_nonblocking(true)?;
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::low_level::pipe::register(signal, ring.try_clone()?)?;
+        }
+        Ok(Interrupts { socket, count: 0 })
+    }
+
+    /// Whether any has come since the last call.
+    fn heard(&mut self) -> bool {
+        let new = self.socket.read(&mut [0; 16]).unwrap_or(0);
+        self.count += new;
+        new > 0
+    }
+}

@@ -1,0 +1,248 @@
+//! The commands and their options. Doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+use sousa_model::Selection;
+
+/// Runs a data team's jobs.
+#[derive(Parser)]
+#[command(
+    name = "sousa",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Exit codes: 0 success, 1 the run did not succeed, 2 bad input.
+All state is kept in $SOUSA_HOME, by default ~/.local/share/sousa."
+)]
+pub struct Arguments {
+    /// Change a setting; `sousa config` lists them
+    #[arg(short = 'D', global = true, value_name = "KEY=VALUE", display_order = 900)]
+    pub settings: Vec<String>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a workflow file here
+    Run {
+        #[command(flatten)]
+        start: Start,
+        #[command(flatten)]
+        watch: Watch,
+    },
+    /// Report every mistake in workflow files
+    Check {
+        #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        params: Params,
+        /// Print the problems as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what each task would launch, and run nothing
+    Plan {
+        #[command(flatten)]
+        start: Start,
+        /// Print the plan as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print text with its parameters and time expressions expanded
+    Eval {
+        /// Such as '$[yyyy-MM-dd-1]' or '${system.biz.date}'
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        #[command(flatten)]
+        moment: Moment,
+        #[command(flatten)]
+        params: Params,
+    },
+    /// List runs, newest first
+    Runs {
+        /// Only runs of this workflow
+        workflow: Option<String>,
+        /// Only runs that failed
+        #[arg(long)]
+        failed: bool,
+        /// Runs of sub-workflows too
+        #[arg(long)]
+        all: bool,
+        /// How many to list
+        #[arg(short = 'n', long, default_value_t = 20)]
+        limit: u32,
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a run's timeline and critical path, or one task's attempts
+    Show {
+        #[command(flatten)]
+        run: Which,
+        /// Show this task's attempts and outputs
+        task: Option<String>,
+        /// List every job, however many there are
+        #[arg(long)]
+        all: bool,
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print what a run's tasks printed
+    Logs {
+        #[command(flatten)]
+        run: Which,
+        /// Only this task; `task[item]` names an item, and `task/inner` a task of a sub-workflow
+        task: Option<String>,
+        #[command(flatten)]
+        options: LogOptions,
+    },
+    /// Say why a run or a task is waiting, was skipped or failed
+    Why {
+        #[command(flatten)]
+        run: Which,
+        /// Only this task
+        task: Option<String>,
+    },
+    /// Stop a run, and wait until all that it started is gone
+    Stop {
+        /// A run's number, `last`, or a workflow's name for its newest run
+        run: String,
+    },
+    /// Let a run's running tasks finish, and start no more until it is resumed
+    Pause {
+        /// A run's number, `last`, or a workflow's name for its newest run
+        run: String,
+    },
+    /// Carry on a run that failed or was stopped, paused or killed, keeping its logical time and finished tasks
+    Resume {
+        #[command(flatten)]
+        again: Again,
+    },
+    /// Run the tasks of an ended run again, for the same logical time
+    Rerun {
+        #[command(flatten)]
+        again: Again,
+        #[command(flatten)]
+        part: Part,
+    },
+    /// Show each setting, its value and where that comes from
+    Config,
+    /// Print the JSON Schema of workflow files, for editors
+    Schema,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Which {
+    /// A run's number, `last`, or a workflow's name for its newest run
+    #[arg(default_value = "last")]
+    pub run: String,
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// A workflow in YAML or JSON
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub params: Params,
+    #[command(flatten)]
+    pub moment: Moment,
+    #[command(flatten)]
+    pub part: Part,
+}
+
+#[derive(Args)]
+pub struct Again {
+    /// A run's number, `last`, or a workflow's name for its newest run
+    pub run: String,
+    /// Use the workflow file as it is now, not as the run began with it
+    #[arg(long)]
+    pub latest: bool,
+    #[command(flatten)]
+    pub params: Params,
+    #[command(flatten)]
+    pub watch: Watch,
+}
+
+#[derive(Args)]
+pub struct Params {
+    /// Set a parameter, above any in the file; its value stays text
+    #[arg(short = 'p', long = "param", value_name = "NAME=VALUE")]
+    pub pairs: Vec<String>,
+    /// Read parameters from a YAML or JSON map; -p wins over it
+    #[arg(long = "params", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub params_files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Moment {
+    /// The logical time: RFC 3339, or a local date with an optional time [default: now]
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+    /// The time zone, such as Asia/Shanghai [default: the workflow's, or this machine's]
+    #[arg(long)]
+    pub zone: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Part {
+    /// Only these tasks
+    #[arg(long, value_name = "TASKS")]
+    pub only: Vec<String>,
+    /// These tasks and all after them
+    #[arg(long, value_name = "TASKS")]
+    pub from: Vec<String>,
+    /// These tasks and all before them
+    #[arg(long, value_name = "TASKS")]
+    pub to: Vec<String>,
+}
+
+impl Part {
+    /// Commas separate names, except in a name that has one.
+    pub fn selection(&self, workflow: &sousa_workflow::Workflow) -> Selection {
+        let split = |text: &String| match workflow.position(text) {
+            Some(_) => vec![text.clone()],
+            None => text.split(',').map(|name| name.trim().to_owned()).collect(),
+        };
+        let names = |texts: &[String]| texts.iter().flat_map(split).collect();
+        Selection { only: names(&self.only), from: names(&self.from), to: names(&self.to) }
+    }
+
+    pub fn is_all(&self) -> bool {
+        self.only.is_empty() && self.from.is_empty() && self.to.is_empty()
+    }
+}
+
+#[derive(Args, Default)]
+pub struct Watch {
+    /// How many tasks may run at once [default: the setting `slots`]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub slots: Option<u32>,
+    /// Print what the tasks print, as they print it
+    #[arg(long, conflicts_with = "json")]
+    pub logs: bool,
+    /// Print no progress
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Print the ended run as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args, Default)]
+pub struct LogOptions {
+    /// Go on printing until it has ended
+    #[arg(short, long)]
+    pub follow: bool,
+    /// This attempt, counting from 1 [default: the latest]
+    #[arg(long, value_name = "N")]
+    pub attempt: Option<u32>,
+    /// Only the last N lines of each log
+    #[arg(short = 'n', long, value_name = "N")]
+    pub tail: Option<usize>,
+}

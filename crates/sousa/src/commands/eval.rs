@@ -1,0 +1,24 @@
+use std::io::{self, Write};
+
+use anyhow::{Result, anyhow};
+use sousa_model::Time;
+use sousa_params::{Origin, Scope, TimeParams, moment};
+
+use crate::arguments::{Moment, Params};
+use crate::setup::Setup;
+use crate::text;
+
+pub fn eval(setup: &Setup, text: &str, at: &Moment, params: &Params) -> Result<()> {
+    let ((time, zone), params) = (at.resolve(None)?, setup.params(params)?);
+    let logical = moment::in_zone(time, &moment::zone(&zone).map_err(|error| anyhow!(error))?);
+    let built_in = TimeParams { logical: &logical, clock: Time::now() };
+    let scope = Scope::new(&logical, setup.settings.max_workflow_size)
+        .with(Origin::Run, &params)
+        .with(Origin::BuiltIn, &built_in)
+        .preview();
+    let expanded = scope.expand(text)?;
+    for warning in scope.take_warnings() {
+        text::warn(&warning.to_string());
+    }
+    Ok(writeln!(io::stdout(), "{expanded}")?)
+}
