@@ -201,7 +201,7 @@ impl Binder<'_> {
                 Some(name) => Input::Text(format!("${{{name}}}")),
                 None => {
                     return Err(
-                        "a condition has no maps, fields or loops; let a task work it out, and test its output".into()
+                        "a condition has no maps, fields or loops; let a task work it out, and test its output".into(),
                     );
                 }
             },
