@@ -14,23 +14,32 @@ const LOGGED: usize = 64 * 1024;
 /// Keeps connections warm from one request to the next.
 #[derive(Clone)]
 pub struct Client {
-    following: reqwest::Client,
+    for_reading: reqwest::Client,
+    /// After a 301 or 302 the request would go on as a GET with no body, and its 200 would pass for success.
+    for_writing: reqwest::Client,
     /// For a task that expects a redirect.
     staying: reqwest::Client,
 }
 
 impl Client {
     pub fn new() -> Result<Client, String> {
-        // An error means that it is installed already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with no cmake")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let tls = crate::tls::config().map_err(|error| format!("could not set up TLS: {error}"))?;
         let build = |policy| {
             let builder = reqwest::Client::builder().user_agent(concat!("sousa/", env!("CARGO_PKG_VERSION")));
             // A request is sent once: whether it is safe to repeat is for the task's `retries` to say.
             let builder = builder.connect_timeout(CONNECT_TIMEOUT).retry(reqwest::retry::never()).redirect(policy);
-            builder.referer(false).build().map_err(|error| format!("could not set up HTTP: {}", cause(&error)))
+            let builder = builder.referer(false).tls_backend_preconfigured(tls.clone());
+            builder.build().map_err(|error| format!("could not set up HTTP: {}", cause(&error)))
         };
-        Ok(Client { following: build(Policy::limited(10))?, staying: build(Policy::none())? })
+        let keeping_method = Policy::custom(|redirect| match redirect.status().as_u16() {
+            301 | 302 => redirect.stop(),
+            _ => Policy::default().redirect(redirect),
+        });
+        Ok(Client {
+            for_reading: build(Policy::default())?,
+            for_writing: build(keeping_method)?,
+            staying: build(Policy::none())?,
+        })
     }
 
     /// Gives the outputs of a reply that passes, or else the reason. A body of any size streams through the checks;
@@ -43,7 +52,11 @@ impl Client {
     ) -> Result<Values, String> {
         let Request { method, url, headers, body, check, name } = request;
         let expects_redirect = check.status.iter().any(|range| *range.start() >= 300 && *range.end() < 400);
-        let client = if expects_redirect { &self.staying } else { &self.following };
+        let client = match method.as_str() {
+            _ if expects_redirect => &self.staying,
+            "GET" | "HEAD" => &self.for_reading,
+            _ => &self.for_writing,
+        };
         let mut builder = client.request(method.parse().map_err(|_| format!("has no such method as {method}"))?, &url);
         for (name, value) in headers {
             builder = builder.header(name, value.into_bytes());

@@ -1,3 +1,4 @@
 //! Talks to outside services.
 
 pub mod http;
+mod tls;

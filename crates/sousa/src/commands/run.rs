@@ -63,7 +63,7 @@ pub fn see_through(setup: &Setup, store: &Store, driver: Driver, owned: Owned, w
         false => None,
     };
     drive(setup, store, driver, owned, watch)?;
-    follower.map(logs::Follower::finish);
+    follower.into_iter().for_each(logs::Follower::finish);
     outcome::print(Reader { store, settings: &setup.settings, definitions }, run.id, watch.json)
 }
 

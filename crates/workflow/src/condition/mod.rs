@@ -7,8 +7,10 @@ use cel::{ExecutionError, IdedExpr, Value};
 use sousa_model::{nearest, shorten};
 use sousa_params::{Error, ErrorKind, Result, Scope};
 
-/// Bounds the depth of the tree, which is walked by recursion.
-const MAX_LENGTH: usize = 2000;
+/// The tree is walked by recursion, here and in the library.
+const MAX_LENGTH: usize = 4000;
+const MAX_DEPTH: usize = 32;
+const SIMPLIFY: &str = "let a task work it out, and test its output";
 const STATES: [&str; 4] = ["succeeded", "failed", "skipped", "always"];
 const FUNCTIONS: [&str; 9] =
     ["defined", "size", "contains", "startsWith", "endsWith", "matches", "int", "double", "string"];
@@ -47,9 +49,7 @@ type FindParent<'a> = &'a dyn Fn(&str) -> std::result::Result<usize, String>;
 impl Condition {
     pub(crate) fn parse(text: &str, parent: FindParent) -> std::result::Result<Condition, String> {
         if text.len() > MAX_LENGTH {
-            return Err(format!(
-                "the condition is longer than {MAX_LENGTH} bytes; let a task work it out, and test its output"
-            ));
+            return Err(format!("the condition is longer than {MAX_LENGTH} bytes; {SIMPLIFY}"));
         }
         let (masked, references) = mask(text);
         let mut tree = cel::parser::PrattParser::new().parse(&masked).map_err(|errors| {
@@ -64,7 +64,7 @@ impl Condition {
             format!("the condition cannot be read ({}); {fix}", unmask(cause, &references))
         })?;
         let mut binder = Binder { references, parent, inputs: Vec::new() };
-        binder.bind(&mut tree)?;
+        binder.bind(&mut tree, 0)?;
         operators::as_truth(&mut tree);
         Ok(Condition { text: text.trim().to_owned(), tree, inputs: binder.inputs })
     }
@@ -162,13 +162,16 @@ struct Binder<'a> {
 }
 
 impl Binder<'_> {
-    fn bind(&mut self, node: &mut IdedExpr) -> std::result::Result<(), String> {
+    fn bind(&mut self, node: &mut IdedExpr, depth: usize) -> std::result::Result<(), String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("the condition nests more than {MAX_DEPTH} operations deep; {SIMPLIFY}"));
+        }
         let input = match &mut node.expr {
             Expr::Literal(LiteralValue::String(text)) if text.contains("sousa_reference_") => {
                 Input::Text(unmask(text, &self.references))
             }
             Expr::Literal(_) => return Ok(()),
-            Expr::List(list) => return list.elements.iter_mut().try_for_each(|element| self.bind(element)),
+            Expr::List(list) => return list.elements.iter_mut().try_for_each(|element| self.bind(element, depth + 1)),
             Expr::Call(call) if STATES.contains(&call.func_name.as_str()) || call.func_name == "defined" => {
                 self.question(call)?
             }
@@ -187,7 +190,7 @@ impl Binder<'_> {
                     .iter_mut()
                     .map(|target| &mut **target)
                     .chain(&mut call.args)
-                    .try_for_each(|part| self.bind(part))?;
+                    .try_for_each(|part| self.bind(part, depth + 1))?;
                 if [op::LOGICAL_AND, op::LOGICAL_OR, op::LOGICAL_NOT].contains(&call.func_name.as_str()) {
                     call.args.iter_mut().for_each(operators::as_truth);
                 } else if call.func_name == op::CONDITIONAL {
@@ -200,9 +203,7 @@ impl Binder<'_> {
                 Some(name) if name.contains('$') => Input::Text(name),
                 Some(name) => Input::Text(format!("${{{name}}}")),
                 None => {
-                    return Err(
-                        "a condition has no maps, fields or loops; let a task work it out, and test its output".into(),
-                    );
+                    return Err(format!("a condition has no maps, fields or loops; {SIMPLIFY}"));
                 }
             },
         };

@@ -98,17 +98,17 @@ fn order(left: &Value, right: &Value) -> Result<Ordering> {
 
 fn calculate(operator: &str, left: Number, right: Number) -> Result<Value> {
     let (a, b) = (left.real(), right.real());
-    let (whole, real): (fn(i128, i128) -> Option<i128>, f64) = match operator {
-        op::ADD => (i128::checked_add, a + b),
-        op::SUBSTRACT => (i128::checked_sub, a - b),
-        op::MULTIPLY => (i128::checked_mul, a * b),
-        op::MODULO => (i128::checked_rem, a % b),
-        // `bad / rows < 0.01` must not round to 0.
-        _ => (|_, _| None, a / b),
-    };
-    let exact = match (left, right) {
-        (Number::Whole(left), Number::Whole(right)) => whole(left, right).and_then(|value| i64::try_from(value).ok()),
+    let whole = |apply: fn(i128, i128) -> Option<i128>| match (left, right) {
+        (Number::Whole(left), Number::Whole(right)) => i64::try_from(apply(left, right)?).ok(),
         _ => None,
+    };
+    let (exact, real) = match operator {
+        op::ADD => (whole(i128::checked_add), a + b),
+        op::SUBSTRACT => (whole(i128::checked_sub), a - b),
+        op::MULTIPLY => (whole(i128::checked_mul), a * b),
+        op::MODULO => (whole(i128::checked_rem), a % b),
+        // `bad / rows < 0.01` must not round to 0.
+        _ => (None, a / b),
     };
     match exact {
         Some(value) => Ok(value.into()),

@@ -10,34 +10,31 @@ use crate::fields::Text;
 #[serde(deny_unknown_fields)]
 pub struct Shell {
     script: Text,
-    /// bash (the default), sh, dash, ash, ksh or zsh, or a path to one of them.
+    /// bash (the default), sh, dash or ash, or a path to one of them.
     interpreter: Option<Interpreter>,
     /// With false, a failed line or an unset variable does not end the script.
     strict: Option<bool>,
 }
 
-/// Only these read quotes as the renderer expects, which is what keeps a value text.
+/// Only shells that read quotes and arithmetic as the renderer expects, which is what keeps a value text.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline, description = "")]
 struct Interpreter(String);
 
-const WITH_PIPEFAIL: [&str; 3] = ["bash", "ksh", "zsh"];
-const POSIX: [&str; 3] = ["sh", "dash", "ash"];
-
-fn is_one_of(path: &str, shells: [&str; 3]) -> bool {
-    path.rsplit('/').next().is_some_and(|name| shells.contains(&name))
+fn program_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 impl TryFrom<String> for Interpreter {
     type Error = String;
 
     fn try_from(path: String) -> std::result::Result<Interpreter, String> {
-        if is_one_of(&path, WITH_PIPEFAIL) || is_one_of(&path, POSIX) {
+        if ["bash", "sh", "dash", "ash"].contains(&program_name(&path)) {
             return Ok(Interpreter(path));
         }
         Err(format!(
-            "`{path}` is not a shell that sousa knows; use bash, sh, dash, ash, ksh or zsh, or call it from the script"
+            "sousa cannot pass values safely to `{path}`; use bash, sh, dash or ash, and call it from the script"
         ))
     }
 }
@@ -53,8 +50,8 @@ impl Shell {
         let interpreter = self.interpreter.as_ref().map_or("bash", |interpreter| &interpreter.0);
         let options: &[&str] = match self.strict {
             Some(false) => &[],
-            _ if is_one_of(interpreter, POSIX) => &["-eu"],
-            _ => &["-euo", "pipefail"],
+            _ if program_name(interpreter) == "bash" => &["-euo", "pipefail"],
+            _ => &["-eu"],
         };
         let command = [interpreter].iter().chain(options).map(|word| word.to_string()).collect();
         // YAML drops the carriage returns of a file saved on Windows, but a JSON string keeps them.

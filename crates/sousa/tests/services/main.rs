@@ -1,0 +1,7 @@
+//! Tests that need root or programs that `make test-services` installs.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod disks;
+mod tools;
