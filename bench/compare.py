@@ -1,0 +1,53 @@
+"""Times sousa beside its peers, in one run: compare.py DIR [CONTENDER...]
+
+DIR holds the peers (see install-peers) and all state. Keep it on a real disk, since the syncs count.
+"""
+
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+import peers
+from harness import Run
+
+CONTENDERS = {each.__name__: each for each in [peers.make, peers.sousa, peers.dbos, peers.temporal, peers.airflow]}
+GRAPHS = [("chain", 1), ("chain", 1000), ("fan-out", 5000)]
+ROUNDS = 3
+
+
+def one_round(name: str, folder: Path) -> list[float]:
+    """Milliseconds a step for each graph, on a fresh start after one untimed run."""
+    run = Run(folder / name)
+    try:
+        go = CONTENDERS[name](run)
+        go("chain", 1)
+        graphs = peers.AIRFLOW_GRAPHS if name == "airflow" else GRAPHS
+        times = [statistics.median(go(shape, n) for _ in range(5 if n == 1 else 1)) * 1000 / n for shape, n in graphs]
+    except BaseException:
+        print(f"{name} failed; see {run.log.name}", file=sys.stderr)
+        raise
+    finally:
+        run.stop()
+    shutil.rmtree(run.dir)
+    return times
+
+
+def main(folder: Path, names: list[str]) -> None:
+    # Taking turns spreads a slow spell of the machine over all of them.
+    rounds = [{name: one_round(name, folder) for name in names} for _ in range(ROUNDS)]
+    ms = {name: [statistics.median(each[name][at] for each in rounds) for at in range(len(GRAPHS))] for name in names}
+    print("| ms a step | one task | chain | fan-out |\n| --- | --- | --- | --- |")
+    for name, times in ms.items():
+        print(f"| {name} | {' | '.join(f'{time:.2f}' for time in times)} |")
+    if {"make", "sousa", "dbos"} <= set(names):
+        (_, floor, _), (_, chain, fan_out), (_, peer_chain, peer_fan_out) = ms["make"], ms["sousa"], ms["dbos"]
+        print(f"\nfan-out: {peer_fan_out / fan_out:.1f}x as fast as DBOS")
+        share = (chain - floor) / (peer_chain - floor)
+        print(f"chain: {peer_chain / chain:.1f}x as fast as DBOS, at {share:.2f} of its cost above make")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(CONTENDERS):
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:] or list(CONTENDERS))
