@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import SOUSA, Run, family, workflow
+from harness import SOUSA, Run, children, workflow
 
 SH = "interpreter: sh"
 
@@ -55,7 +55,7 @@ def measure(run: Run, command: str) -> str:
 
     def sample() -> None:
         while not ended.wait(0.002 if time.perf_counter() - start < 0.05 else 0.25):
-            for pid in family([process.pid]):
+            for pid in (child for sousa in children(process.pid) for child in children(sousa)):
                 with contextlib.suppress(OSError):
                     status = Path(f"/proc/{pid}/status").read_text()
                     if peak := re.match(r"Name:\tsousa-supervise\n.*VmHWM:\s+(\d+)", status, re.S):

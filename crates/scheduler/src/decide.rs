@@ -12,7 +12,10 @@ impl Scheduler {
         let job = JobRef::task(id, task);
         let run = self.run(id);
         let after = run.task(task).parents.iter().map(|&parent| run.nodes[parent].settled).max();
-        run.nodes[task].cell.ready = after.unwrap_or_default().max(run.record.started);
+        // A retry may be in the queue already, if a correction had a parent run again meanwhile.
+        if !run.nodes[task].cell.awaits_retry() {
+            run.nodes[task].cell.ready = after.unwrap_or_default().max(run.record.started);
+        }
         match (run.nodes[task].cell.job.state, run.passed_over(task)) {
             (JobState::Waiting, Some(state)) => {
                 let reason = run.inflow(task, |_| false).1.map(|parent| run.cause(parent));
