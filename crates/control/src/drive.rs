@@ -2,6 +2,8 @@
 
 use std::io::Read;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -10,7 +12,7 @@ use sousa_scheduler::{Effect, Event, Scheduler, Step};
 use sousa_store::Store;
 use sousa_worker::{Assignment, Urgency, Worker};
 
-use crate::{Owned, Result};
+use crate::{Owned, Ownership, Result};
 
 /// Hears what has been committed.
 pub trait Observer {
@@ -22,11 +24,19 @@ pub trait Observer {
 pub struct Driver {
     worker: Worker,
     settings: Settings,
+    interrupts: Option<Interrupts>,
+}
+
+/// A run that has ended. While it is owned, no one can start it again.
+pub struct Ended {
+    pub ownership: Ownership,
+    /// Whether a stop was asked for while this process drove it.
+    pub was_stopped: bool,
 }
 
 impl Driver {
     pub fn new(settings: &Settings) -> Result<Driver> {
-        Ok(Driver { worker: Worker::new(settings.clone())?, settings: settings.clone() })
+        Ok(Driver { worker: Worker::new(settings.clone())?, settings: settings.clone(), interrupts: None })
     }
 
     /// Starts a supervisor now, so that it is ready by the time that the first attempt is stored.
@@ -37,38 +47,43 @@ impl Driver {
 
     /// Drives a run until it has ended. SIGINT or SIGTERM stops it, and a second cuts the grace period short.
     /// After an error its running tasks go on, as after a crash, for a later owner to find.
-    pub fn drive(mut self, store: &Store, owned: Owned, observer: &mut dyn Observer) -> Result<()> {
+    pub fn drive(&mut self, store: &Store, owned: Owned, observer: &mut dyn Observer) -> Result<Ended> {
         let (root, slots) = (owned.tree.root, owned.run().slots);
         let Owned { ownership, tree } = owned;
         let settings =
             Settings { slots: slots.map_or(self.settings.slots, |slots| slots as usize), ..self.settings.clone() };
         let mut scheduler = Scheduler::new(settings, &sousa_worker::boot_id()?);
-        let mut interrupts = Interrupts::catch()?;
+        let mut interrupts = self.interrupts.take().map_or_else(Interrupts::catch, Ok)?;
         self.worker.wake_on(&interrupts.socket)?;
         self.worker.wake_on(&ownership.bell)?;
 
         let (mut events, mut reports, mut is_woken) = (vec![Event::Open(tree)], Vec::new(), true);
+        let mut was_stopped = false;
         loop {
             let transaction = store.begin()?;
             if is_woken {
                 let _ = (&ownership.bell).read(&mut [0; 256]);
                 let commands =
                     transaction.take_commands(root)?.into_iter().chain(interrupts.heard().then_some(Command::Stop));
-                events.extend(commands.map(|command| Event::Command(root, command)));
+                events.extend(
+                    commands
+                        .inspect(|&command| was_stopped |= command == Command::Stop)
+                        .map(|command| Event::Command(root, command)),
+                );
             }
             events.extend(reports.drain(..).map(Event::Ended));
             let step = scheduler.step(events.drain(..), Time::now(), transaction.next_ids()?);
             transaction.apply(&step.changes)?;
             if scheduler.is_idle() {
                 // They came too late, and must not be kept for a resume.
-                transaction.take_commands(root)?;
+                was_stopped |= transaction.take_commands(root)?.contains(&Command::Stop);
             }
             transaction.commit()?;
 
             self.carry_out(step, &scheduler, store, root, observer)?;
             if scheduler.is_idle() {
-                ownership.release();
-                return Ok(());
+                self.interrupts = Some(interrupts);
+                return Ok(Ended { ownership, was_stopped });
             }
             if is_woken && interrupts.count > 1 {
                 self.worker.hurry();
@@ -123,20 +138,23 @@ impl Driver {
     }
 }
 
-/// Counts SIGINT and SIGTERM.
+/// Counts SIGINT and SIGTERM. Once it is dropped, they end the process as usual.
 struct Interrupts {
     socket: UnixStream,
     count: usize,
+    is_dropped: Arc<AtomicBool>,
 }
 
 impl Interrupts {
     fn catch() -> std::io::Result<Interrupts> {
         let (socket, ring) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
+        let is_dropped = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register_conditional_default(signal, is_dropped.clone())?;
             signal_hook::low_level::pipe::register(signal, ring.try_clone()?)?;
         }
-        Ok(Interrupts { socket, count: 0 })
+        Ok(Interrupts { socket, count: 0, is_dropped })
     }
 
     /// Whether any has come since the last call.
@@ -144,5 +162,11 @@ impl Interrupts {
         let new = self.socket.read(&mut [0; 16]).unwrap_or(0);
         self.count += new;
         new > 0
+    }
+}
+
+impl Drop for Interrupts {
+    fn drop(&mut self) {
+        self.is_dropped.store(true, Ordering::Relaxed);
     }
 }

@@ -6,7 +6,7 @@ mod ownership;
 mod runs;
 
 pub use definitions::Definitions;
-pub use drive::{Driver, Observer};
+pub use drive::{Driver, Ended, Observer};
 pub use ownership::{Ownership, is_owned};
 pub use runs::{Owned, Resumption, create, send};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sousa_model::{Change, Command, Run, RunId, RunState, Stored, Time, Values};
 use sousa_scheduler::{Restart, Scope, Tree};
@@ -49,13 +49,33 @@ pub fn create(store: &Store, definition: Definition, zone: &str, describe: impl 
 impl Owned {
     /// Takes a stored run over, unless another process still has it after `patience`.
     pub fn take(store: &Store, root: RunId, patience: Duration) -> Result<Option<Owned>> {
-        let Some(ownership) = Ownership::take(store.home(), root, patience)? else { return Ok(None) };
-        let (mut runs, mut definitions) = (BTreeMap::new(), Definitions::default());
-        for run in store.family(root)?.into_iter().filter(|run| run.id == root || run.state != RunState::Succeeded) {
-            definitions.of(store, &run)?;
-            runs.insert(run.id, store.stored(run)?);
+        let deadline = Instant::now() + patience;
+        // Inside a transaction, so that no command comes between the lock and the look at older ones.
+        let (transaction, ownership) = loop {
+            let transaction = store.begin()?;
+            match Ownership::take(store.home(), root, Duration::ZERO)? {
+                Some(ownership) => break (transaction, ownership),
+                None if Instant::now() >= deadline => return Ok(None),
+                None => drop(transaction),
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        };
+        // A pause that the last owner did not live to hear is older than whatever this process was asked to do.
+        if transaction.take_commands(root)?.contains(&Command::Stop) {
+            transaction.put_command(root, Command::Stop)?;
         }
-        Ok(Some(Owned { ownership, tree: Tree { root, runs, definitions: definitions.0 } }))
+        transaction.commit()?;
+        Owned::load(store, root, ownership).map(Some)
+    }
+
+    pub fn load(store: &Store, root: RunId, ownership: Ownership) -> Result<Owned> {
+        let (mut runs, mut definitions, mut wanted) = (BTreeMap::new(), Definitions::default(), vec![root]);
+        while let Some(id) = wanted.pop() {
+            let run = find(store, id)?;
+            definitions.of(store, &run)?;
+            wanted.extend(runs.entry(id).or_insert(store.stored(run)?).unfinished_children());
+        }
+        Ok(Owned { ownership, tree: Tree { root, runs, definitions: definitions.0 } })
     }
 
     pub fn run(&self) -> &Run {
@@ -83,8 +103,6 @@ impl Owned {
         let request = Restart { scope, definition: definition.map(store_it).transpose()?, params, slots };
         let changes = sousa_scheduler::restart(&mut self.tree, request, Time::now());
         transaction.apply(&changes.map_err(|reason| Error::Refused(format!("cannot {verb} run {root}: {reason}")))?)?;
-        // A pause that the last owner did not live to hear is older than this request.
-        transaction.put_command(root, Command::Continue)?;
         Ok(transaction.commit()?)
     }
 }
@@ -92,12 +110,14 @@ impl Owned {
 /// Stores a command and wakes the run's owner. Gives the run as it was; one that has ended gets no command.
 pub fn send(store: &Store, root: RunId, command: Command) -> Result<Run> {
     let transaction = store.begin()?;
-    let run =
-        store.run(root)?.ok_or_else(|| Error::Refused(format!("there is no run {root}; `sousa runs` lists them")))?;
+    let run = find(store, root)?;
     match (run.state, command) {
         // Nothing of a paused run is under way, so it needs no owner to be stopped.
         (RunState::Paused, Command::Stop) => {
-            transaction.apply(&[Change::Run(Run { state: RunState::Stopped, ..run.clone() }.into())])?
+            let paused = store.family(root)?.into_iter().filter(|run| run.state == RunState::Paused);
+            transaction.apply(
+                &paused.map(|run| Change::Run(Run { state: RunState::Stopped, ..run }.into())).collect::<Vec<_>>(),
+            )?;
         }
         (state, _) if state.is_ended() => {}
         _ => transaction.put_command(root, command)?,
@@ -105,4 +125,8 @@ pub fn send(store: &Store, root: RunId, command: Command) -> Result<Run> {
     transaction.commit()?;
     ownership::wake(store.home(), root);
     Ok(run)
+}
+
+fn find(store: &Store, id: RunId) -> Result<Run> {
+    store.run(id)?.ok_or_else(|| Error::Refused(format!("there is no run {id}; `sousa runs` lists them")))
 }

@@ -27,6 +27,9 @@ pub struct Script {
     pub variables: Vec<Variable>,
     pub env: Vec<(String, Vec<EnvPart>)>,
     pub folder: String,
+    /// Those of its values that hold a `setValue` marker, which must stay text when they are printed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quoted_markers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

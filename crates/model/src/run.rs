@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Job, JobKey, Time, Values};
+use crate::{Attempt, Job, JobKey, JobState, Time, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub i64);
@@ -49,6 +49,8 @@ pub struct Run {
     pub slots: Option<u32>,
     pub state: RunState,
     pub reason: Option<String>,
+    /// The failure that has called its other branches off, under `on_failure: stop`.
+    pub halted: Option<String>,
     pub created: Time,
     /// The latest start, resume or rerun. The workflow's timeout counts from here.
     pub started: Time,
@@ -75,6 +77,7 @@ impl Run {
             slots: None,
             state: RunState::Running,
             reason: None,
+            halted: None,
             created: now,
             started: now,
             ended: None,
@@ -90,6 +93,13 @@ pub struct Stored {
     pub jobs: Vec<Job>,
     /// The attempts that have not ended.
     pub attempts: Vec<Attempt>,
+}
+
+impl Stored {
+    /// The sub-workflows' runs that are under way, or that a retry would carry on.
+    pub fn unfinished_children(&self) -> impl Iterator<Item = RunId> {
+        self.jobs.iter().filter(|job| job.state != JobState::Succeeded).filter_map(|job| job.child)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]

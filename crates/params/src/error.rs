@@ -22,6 +22,8 @@ pub enum ErrorKind {
     TooLarge,
     /// A name with no value, as far as this scope knows.
     Unknown,
+    /// A name with no value, in a place where it then stays as it is written.
+    Unexpanded,
     /// This value cannot go in this place; another might.
     Refused,
     /// Valid, and probably not what was meant.

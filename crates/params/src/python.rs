@@ -1,6 +1,7 @@
 //! Puts parameters into a Python script, as literals that spell their exact characters.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use sousa_model::shorten;
 
@@ -25,7 +26,15 @@ enum Place<'t> {
 
 pub fn render(script: &str, scope: &Scope) -> Result<String> {
     let script = scope.paste_code(script)?;
-    let mut lexer = Lexer { script: &script, at: 0, out: String::new(), place: Place::Code, outer: Vec::new(), scope };
+    let mut lexer = Lexer {
+        script: &script,
+        at: 0,
+        out: String::new(),
+        place: Place::Code,
+        outer: Vec::new(),
+        inserted: Vec::new(),
+        scope,
+    };
     while lexer.at < script.len() {
         lexer.step()?;
     }
@@ -38,6 +47,8 @@ struct Lexer<'t, 's> {
     out: String,
     place: Place<'t>,
     outer: Vec<Place<'t>>,
+    /// Where values stand in the string that is open.
+    inserted: Vec<Range<usize>>,
     scope: &'s Scope<'s>,
 }
 
@@ -76,13 +87,33 @@ impl<'t> Lexer<'t, '_> {
     fn text(&mut self, rest: &str, prefix: &str, quote: &str) {
         let formats = prefix.contains(['f', 'F', 't', 'T']);
         match rest.as_bytes() {
-            _ if rest.starts_with(quote) => self.leave(quote.len()),
+            _ if rest.starts_with(quote) => {
+                self.protect_from_formatting(rest[quote.len()..].trim_start_matches(' '));
+                self.leave(quote.len());
+            }
+            // `\$[a]` is a regular expression.
+            [b'\\', b'$', b'[', ..] => self.copy(2),
             // A backslash hides neither a reference nor a field.
             [b'\\', b'$' | b'{', ..] => self.copy(1),
             [b'\\', ..] => self.copy(2),
             [b'{', b'{', ..] if formats => self.copy(2),
             [b'{', ..] if formats => self.enter(1, Place::Field { brackets: 0 }),
             _ => self.copy(1),
+        }
+    }
+
+    /// A string that `%` or `.format` follows is a template, in which values must still stand for themselves.
+    fn protect_from_formatting(&mut self, after: &str) {
+        let special: &[&str] = match after {
+            _ if after.starts_with('%') => &["%"],
+            _ if after.starts_with(".format(") => &["\\x7b", "\\x7d"],
+            _ => &[],
+        };
+        for range in std::mem::take(&mut self.inserted).into_iter().rev().filter(|_| !special.is_empty()) {
+            let doubled = special
+                .iter()
+                .fold(self.out[range.clone()].to_owned(), |text, mark| text.replace(mark, &mark.repeat(2)));
+            self.out.replace_range(range, &doubled);
         }
     }
 
@@ -93,7 +124,12 @@ impl<'t> Lexer<'t, '_> {
                 return self.scope.missing(&name);
             }
             // Inside a string it may be a template of the script's own.
-            Some((Piece::Unknown { .. }, _)) | None => {
+            Some((Piece::Unknown { name, .. }, _)) => {
+                self.scope.doubt_unexpanded(&name);
+                self.copy(1);
+                return Ok(());
+            }
+            None => {
                 self.copy(1);
                 return Ok(());
             }
@@ -115,6 +151,10 @@ impl<'t> Lexer<'t, '_> {
             (Place::Text { prefix, quote, start }, _) => {
                 self.put_in_text(piece.as_str(), written, prefix, quote, start)?
             }
+            // `$[MM]` is a number in every month.
+            (_, Piece::Time(time)) if !self.out.ends_with(is_word) => {
+                self.put_in_code(&time.parse::<u64>().map_or(time.clone(), |number| number.to_string()), written)?;
+            }
             _ => self.put_in_code(piece.as_str(), written)?,
         }
         Ok(())
@@ -127,6 +167,7 @@ impl<'t> Lexer<'t, '_> {
             return Err(refusal(written, value, "inside an f-string's braces", "assign it to a variable first"));
         }
         let backslashes = self.out[start..].bytes().rev().take_while(|&byte| byte == b'\\').count();
+        let mut from = self.out.len();
         if !prefix.contains(['r', 'R']) {
             // A lone backslash before the reference was a plain character, and must not start an escape now.
             self.out += if backslashes % 2 == 1 { "\\" } else { "" };
@@ -138,6 +179,7 @@ impl<'t> Lexer<'t, '_> {
             // closed right after a backslash or a quote; those move into the plain one.
             let kept = start + self.out[start..].trim_end_matches(['\\', '\'', '"']).len();
             let moved = escape(&self.out.split_off(kept), bytes);
+            from = kept;
             let plain = prefix.replace(['r', 'R'], "");
             self.out += &format!("{quote} {plain}'{moved}{escaped}' {prefix}{quote}");
             self.place = match self.place {
@@ -145,6 +187,7 @@ impl<'t> Lexer<'t, '_> {
                 other => other,
             };
         }
+        self.inserted.push(from..self.out.len());
         Ok(())
     }
 
@@ -154,8 +197,8 @@ impl<'t> Lexer<'t, '_> {
         let in_word = self.out.ends_with(joins) || self.script[self.at..].starts_with(is_word);
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let unsigned = value.strip_prefix('-').unwrap_or(value);
-        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
-        let is_number = is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));
+        let is_number = value.parse::<f64>().is_ok_and(f64::is_finite);
+        let is_padded = unsigned.starts_with('0') && unsigned[1..].starts_with(|c: char| c.is_ascii_digit());
         self.out += &match (value, self.place) {
             _ if in_word || matches!(self.place, Place::Format) => {
                 match is_digits(value) || self.scope.is_unfinished(value) {
@@ -169,6 +212,14 @@ impl<'t> Lexer<'t, '_> {
                         ));
                     }
                 }
+            }
+            _ if is_number && is_padded => {
+                return Err(refusal(
+                    written,
+                    value,
+                    "as a number",
+                    "put it in quotes, and inside int(…) for its number",
+                ));
             }
             _ if is_number && value == unsigned => value.to_owned(),
             _ if is_number => format!("({value})"),

@@ -116,7 +116,17 @@ impl Scope<'_> {
     }
 
     fn time_reference<'t>(&self, text: &'t str) -> Result<Option<(Piece<'t>, usize)>> {
-        let Some(written) = closed(text, b'[', b']') else { return Ok(None) };
+        let Some(written) = closed(text, b'[', b']') else {
+            if text.starts_with("$[yyyyMM") || text.starts_with("$[yyyy-MM") {
+                self.warn(Error::new(
+                    ErrorKind::Doubtful,
+                    &text[..8],
+                    "this time expression is not closed",
+                    "end it with `]`",
+                ));
+            }
+            return Ok(None);
+        };
         let body = &written[2..written.len() - 1];
         if body.contains('[') {
             return Ok(None);
@@ -130,6 +140,11 @@ impl Scope<'_> {
         let value = time::evaluate(&expanded, self.time, written, &mut doubts);
         if !pieces.iter().any(|piece| matches!(piece, Piece::Value { .. })) {
             doubts.into_iter().for_each(|doubt| self.warn(doubt));
+            // A preview goes on, so that one check reports all of a script's mistakes.
+            if let (Err(error), true) = (&value, self.preview) {
+                self.warn(error.clone());
+                return Ok(None);
+            }
             return Ok(value?.map(|value| (Piece::Time(value), written.len())));
         }
         // `$[yyyyMMdd-${n}]` with a blank, negative or wordy `n` would print a wrong date, and no one could be warned.

@@ -54,12 +54,13 @@ pub struct Scope<'a> {
     pub(crate) time: &'a ZonedDateTime,
     layers: Vec<(Origin, &'a dyn Layer)>,
     limit: usize,
-    preview: bool,
+    pub(crate) preview: bool,
     produced: Cell<usize>,
     /// The parameters being worked out, outermost first, each with its layer.
     open: RefCell<Vec<(usize, String)>>,
     known: RefCell<HashMap<(usize, String), Rc<str>>>,
     warnings: RefCell<Vec<Error>>,
+    markers: RefCell<Vec<String>>,
 }
 
 impl<'a> Scope<'a> {
@@ -74,6 +75,7 @@ impl<'a> Scope<'a> {
             open: RefCell::default(),
             known: RefCell::default(),
             warnings: RefCell::default(),
+            markers: RefCell::default(),
         }
     }
 
@@ -100,6 +102,12 @@ impl<'a> Scope<'a> {
         let found = own.and_then(|own| self.find(name, own + 1)).or_else(|| self.find(name, 0));
         let Some((layer, text)) = found else { return Ok(None) };
         let origin = self.layers[layer].0;
+        if !origin.is_template()
+            && text.contains("{setValue(")
+            && !self.markers.borrow().iter().any(|known| *known == text)
+        {
+            self.markers.borrow_mut().push(text.to_string());
+        }
         if !origin.is_template() || !text.contains(['$', '!']) {
             return Ok(Some(text.into()));
         }
@@ -172,7 +180,36 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    pub fn suggest(&self, name: &str) -> Option<String> {
+    /// In a preview, doubts a name that is left as text although it is very like a parameter's.
+    pub(crate) fn doubt_unexpanded(&self, name: &str) {
+        if !self.preview {
+            return;
+        }
+        let fragment = format!("${{{name}}}");
+        let stem = name.split([':', '%', '#', '/', '^', ',']).next().unwrap_or(name);
+        let fix = match self.suggest(name) {
+            _ if self.origin(stem).is_some() => {
+                format!("only `${{{stem}}}` itself expands here, so assign it first, or write `${fragment}`")
+            }
+            Some(near) if near.len().abs_diff(name.len()) <= 1 && !near.eq_ignore_ascii_case(name) => {
+                format!("did you mean `${{{near}}}`?")
+            }
+            _ => return,
+        };
+        self.warn(Error::new(
+            ErrorKind::Unexpanded,
+            &fragment,
+            format!("`{}` stays as it is written", shorten(&fragment)),
+            fix,
+        ));
+    }
+
+    /// The values used so far that came in at run time and hold a `setValue` marker.
+    pub fn take_markers(&self) -> Vec<String> {
+        self.markers.take()
+    }
+
+    fn suggest(&self, name: &str) -> Option<String> {
         nearest(name, self.layers.iter().flat_map(|(_, layer)| layer.names()))
     }
 

@@ -19,7 +19,7 @@ fn printed(command: &mut Command) -> String {
 }
 
 fn run_shell(interpreter: &str, script: &str, params: &[(&str, &str)]) -> Result<String, Error> {
-    let rendered = with_scope(params, |scope| shell::render(script, scope))?;
+    let rendered = with_scope(params, |scope| shell::render(script, &[], scope))?;
     let variables = rendered.variables.iter().map(|variable| (&variable.name, &variable.value));
     Ok(printed(Command::new(interpreter).args(["-euc", &rendered.text]).envs(variables)))
 }
@@ -155,6 +155,22 @@ fn a_value_that_bash_would_evaluate_is_refused() {
     assert_eq!(run_shell("bash", "unset \"a[${x}]\"", &[("x", "$(echo ran)")]).unwrap_err().kind, ErrorKind::Refused);
     assert_eq!(run_shell("bash", "echo \"${x}\"", &[("x", "a\0b")]).unwrap_err().kind, ErrorKind::Refused);
     assert_eq!(run_shell("bash", "echo \"${x}\"", &[("x", "a[$(id)]")]).unwrap(), "a[$(id)]\n");
+    for script in ["[[ \"${x}\" -gt 0 ]]", "[[ 0 -lt $x ]]", "echo $((${x:-0} + 1))"] {
+        assert_eq!(run_shell("bash", script, &[("x", "y=0")]).unwrap_err().kind, ErrorKind::Refused, "{script}");
+    }
+    assert_eq!(run_shell("bash", "let y=x+${x}", &[("x", "a[\"]\"`id`]")]).unwrap_err().kind, ErrorKind::Refused);
+}
+
+#[test]
+fn harmless_scripts_and_values_are_not_refused() {
+    for (script, value, expected) in [
+        ("f() { local y=\"${x}\"; [ $# -eq 0 ] && echo \"$y\"; }; f", "a[$(id)]", "a[$(id)]\n"),
+        ("echo \"${x}\" $((1 + 1))", "[ERROR] `a`, b[0] `c`", "[ERROR] `a`, b[0] `c` 2\n"),
+        ("x=${x//-/}; echo $((x + 1))", "2024-03-01", "20240302\n"),
+        ("[[ ${x} == a* && 1 -lt 2 ]] && echo '\\$[ds]'", "ab", "\\$[ds]\n"),
+    ] {
+        assert_eq!(run_shell("bash", script, &[("x", value)]).unwrap(), expected);
+    }
 }
 
 #[test]
@@ -171,6 +187,8 @@ fn a_value_reaches_python_exactly_from_every_kind_of_string() {
         ("rf'{2}\\d@'", "2\\d@"),
         ("b'@'.decode()", "@"),
         ("rb'@'.decode()", "@"),
+        ("'{}@'.format(1)", "1@"),
+        ("r'%d@' % 1", "1@"),
         ("f'{str(@)}'", "@"),
         ("str(@)", "@"),
     ];
@@ -190,9 +208,11 @@ fn a_value_reaches_python_exactly_from_every_kind_of_string() {
 #[test]
 fn outside_a_python_string_a_value_is_a_literal() {
     let params = [("n", "-3"), ("ratio", "0.5"), ("flag", "false"), ("id", "007"), ("width", "4"), ("code", "1 + 1")];
-    let script = "print(${n} ** 2, ${ratio} * 2, ${flag}, repr(${id}), repr(${code}), !{code}, f'{1:>${width}}')\n\
+    let script = "print(${n} ** 2, ${ratio} * 2, ${flag}, int('${id}'), $[MM], repr(${code}), !{code}, f'{1:>${width}}')\n\
                   print('${other} $${n}', f'$${n} ${1}', '$[yyyy]')";
-    assert_eq!(run_python(script, &params).unwrap(), "9 1.0 False '007' '1 + 1' 2    1\n${other} ${n} ${n} $1 2025\n");
+    assert_eq!(run_python(script, &params).unwrap(), "9 1.0 False 7 5 '1 + 1' 2    1\n${other} ${n} ${n} $1 2025\n");
+    assert_eq!(run_python("print(${id})", &params).unwrap_err().kind, ErrorKind::Refused);
+    assert_eq!(run_python(r"print(r'\$[\d,]', r'\$[ds]')", &params).unwrap(), "\\$[\\d,] \\$[ds]\n");
     assert_eq!(run_python("os.${code}()", &params).unwrap_err().kind, ErrorKind::Refused);
     assert_eq!(run_python("print(${widht})", &params).unwrap_err().fix, "did you mean `${width}`?");
 }
@@ -240,7 +260,7 @@ fn no_script_makes_a_renderer_panic() {
         let script: String = (0..random.usize(1..14)).map(|_| random.choice(parts).unwrap()).collect();
         with_scope(&[("x", "'中\\")], |scope| {
             let results = [
-                shell::render(&script, scope).is_ok(),
+                shell::render(&script, &[], scope).is_ok(),
                 python::render(&script, scope).is_ok(),
                 scope.expand(&script).is_ok(),
             ];

@@ -114,7 +114,7 @@ impl Scheduler {
         let called_off = run.record.state.is_stopping() || run.is_cancelled(job.task);
         let task = run.task(job.task);
         let (may_retry, due) = (run.cell(job).job.retries < task.retries, self.now + task.retry_interval);
-        let (halted, record) = (run.halted.clone(), &mut run.cell_mut(job).job);
+        let (halted, record) = (run.record.halted.clone(), &mut run.cell_mut(job).job);
         match outcome {
             Outcome::Succeeded => {
                 record.outputs = outputs;

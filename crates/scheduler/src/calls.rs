@@ -12,20 +12,23 @@ impl Scheduler {
         }
         let run = &self.runs[&job.run];
         let limit = self.settings.max_workflow_size;
-        let inherited = match run.with_scope(job, limit, self.now, |context, scope| context.bequest(scope)) {
-            Ok(inherited) => inherited,
-            Err(error) => return self.finish(job, JobState::Failed, Some(format!("was refused: {error}"))),
-        };
         let (definition, parent, record) = (run.definition.clone(), &run.record, &run.cell(job).job);
         let file = definition.callee(parent.file, &run.task(job.task).kind).expect("every call is linked");
         let workflow = &definition.workflows[file];
+        // Each run stores what it is given, and the item of a long list has no use for the whole list.
+        let is_wanted = |name: &str| definition.may_read(file, name);
+        let inherited = match run.with_scope(job, limit, self.now, |context, scope| context.bequest(scope, is_wanted)) {
+            Ok(inherited) => inherited,
+            Err(error) => return self.finish(job, JobState::Failed, Some(format!("was refused: {error}"))),
+        };
+        let params = parent.params.iter().filter(|(name, _)| is_wanted(name));
         let zone = workflow.zone.as_ref().unwrap_or(&parent.zone);
         let fresh = Run {
             root: parent.root,
             parent: Some(record.key.clone()),
             file,
             logical_time: parent.logical_time,
-            params: parent.params.clone(),
+            params: params.map(|(name, value)| (name.clone(), value.clone())).collect(),
             inherited,
             ..Run::new(self.ids.run, &workflow.name, parent.definition, zone, self.now)
         };
@@ -37,9 +40,9 @@ impl Scheduler {
                 let earlier = &stored.run;
                 let is_same = (earlier.definition, &earlier.params) == (fresh.definition, &fresh.params);
                 if earlier.state != RunState::Paused || !is_same {
-                    restart::reset_unsuccessful(&mut stored.jobs, workflow, &mut self.out.changes);
+                    restart::reset_unsuccessful(&mut stored, workflow, &mut self.out.changes);
                 }
-                stored.run = Run { id: stored.run.id, created: stored.run.created, ..fresh };
+                stored.run = Run { id: stored.run.id, created: stored.run.created, halted: stored.run.halted, ..fresh };
                 stored
             }
             None => {

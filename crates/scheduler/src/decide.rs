@@ -1,7 +1,7 @@
 //! What becomes of a task once the tasks before it have ended, and of a run once its tasks have.
 
 use sousa_model::{JobState, RunId, RunState, Time, counted, shorten};
-use sousa_workflow::{OnFailure, Upstream};
+use sousa_workflow::{OnFailure, Upstream, Workflow};
 
 use crate::live::{Flow, JobRef, LiveRun};
 use crate::{Scheduler, Todo};
@@ -14,7 +14,7 @@ impl Scheduler {
         let after = run.task(task).parents.iter().map(|&parent| run.nodes[parent].settled).max();
         // A retry may be in the queue already, if a correction had a parent run again meanwhile.
         if !run.nodes[task].cell.awaits_retry() {
-            run.nodes[task].cell.ready = after.unwrap_or_default().max(run.record.started);
+            run.nodes[task].cell.ready = after.unwrap_or_default().max(run.record.created);
         }
         match (run.nodes[task].cell.job.state, run.passed_over(task)) {
             (JobState::Waiting, Some(state)) => {
@@ -37,7 +37,7 @@ impl Scheduler {
         let cause = || parent.map(|parent| run.cause(parent));
         let verdict = match (flow, &task.when) {
             (Flow::Failed, _) => Some((JobState::Blocked, cause())),
-            _ if run.is_cancelled(job.task) => Some((JobState::Blocked, run.halted.clone())),
+            _ if run.is_cancelled(job.task) => Some((JobState::Blocked, run.record.halted.clone())),
             (Flow::Caught, _) => Some((JobState::Skipped, cause())),
             (Flow::Skipped, _) if !task.watches_states() => {
                 Some((JobState::Skipped, Some("every task before it was skipped".into())))
@@ -76,8 +76,9 @@ impl Scheduler {
         (record.reason, record.at) = (reason, Some(now));
         let halts =
             state == JobState::Failed && run.workflow().on_failure == OnFailure::Stop && !run.is_caught(job.task);
-        if halts && run.halted.is_none() {
-            run.halted = Some(format!("`{}` failed", run.cell(job).job.key));
+        if halts && run.record.halted.is_none() {
+            run.record.halted = Some(format!("`{}` failed", run.cell(job).job.key));
+            self.save_run(job.run);
             self.todo.push_front(Todo::Halt(job.run));
         }
         if job.item.is_some() {
@@ -162,13 +163,13 @@ impl LiveRun {
     /// Whether `on_failure: stop` has called this task off. It spares those that are there to clean up.
     pub(crate) fn is_cancelled(&self, task: usize) -> bool {
         let Some(when) = self.task(task).when.as_ref().filter(|when| when.watches_states()) else {
-            return self.halted.is_some();
+            return self.record.halted.is_some();
         };
         let went_wrong = |&parent: &usize| {
             let state = self.nodes[parent].cell.job.state;
             matches!(state, JobState::Failed | JobState::Stopped | JobState::Blocked) && when.watches(parent)
         };
-        self.halted.is_some() && !when.is_always() && !self.task(task).parents.iter().any(went_wrong)
+        self.record.halted.is_some() && !when.is_always() && !self.task(task).parents.iter().any(went_wrong)
     }
 
     /// What a child that this task holds back should blame.
@@ -190,11 +191,8 @@ impl LiveRun {
         }
     }
 
-    /// Whether this task failed and a task that catches that has succeeded.
     pub(crate) fn is_handled(&self, task: usize) -> bool {
-        let state = |task: usize| self.nodes[task].cell.job.state;
-        state(task) == JobState::Failed
-            && self.task(task).catchers.iter().any(|&catcher| state(catcher) == JobState::Succeeded)
+        is_handled(self.workflow(), task, |task| self.nodes[task].cell.job.state)
     }
 
     /// Why a run whose tasks have all ended has not succeeded.
@@ -203,11 +201,19 @@ impl LiveRun {
         let in_state =
             |wanted| (0..self.nodes.len()).filter(move |&task| state(task) == wanted && !self.is_handled(task));
         let Some(first) = in_state(JobState::Failed).min_by_key(|&task| self.nodes[task].cell.job.at) else {
-            return in_state(JobState::Stopped).chain(in_state(JobState::Blocked)).next().map(|task| self.cause(task));
+            let left_out =
+                || in_state(JobState::Blocked).next().map(|task| format!("`{}` has not run", self.task(task).name));
+            return in_state(JobState::Stopped).next().map(|task| self.cause(task)).or_else(left_out);
         };
         Some(match in_state(JobState::Failed).count() - 1 {
             0 => self.cause(first),
             others => format!("`{}` and {} failed", self.task(first).name, counted(others, "other task")),
         })
     }
+}
+
+/// Whether a task failed and a task that catches that has succeeded.
+pub(crate) fn is_handled(workflow: &Workflow, task: usize, state: impl Fn(usize) -> JobState) -> bool {
+    state(task) == JobState::Failed
+        && workflow.tasks[task].catchers.iter().any(|&catcher| state(catcher) == JobState::Succeeded)
 }

@@ -32,7 +32,7 @@ use timers::Timer;
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub root: RunId,
-    /// Sub-workflows that have succeeded need not be here.
+    /// The root and, from there on, every run among [`Stored::unfinished_children`].
     pub runs: BTreeMap<RunId, Stored>,
     pub definitions: BTreeMap<DefinitionId, Arc<Definition>>,
 }

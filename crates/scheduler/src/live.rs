@@ -83,8 +83,6 @@ pub struct LiveRun {
     pub outputs: Index,
     pub unsettled: usize,
     pub open_attempts: usize,
-    /// The failure that stops the other branches, under `on_failure: stop`.
-    pub halted: Option<String>,
     /// The job that runs this as its sub-workflow, and the priority of the outermost such job.
     pub caller: Option<(JobRef, Priority)>,
 }
@@ -113,6 +111,8 @@ impl LiveRun {
             }
         }
         for (task, node) in nodes.iter_mut().enumerate() {
+            // A newer version of the file may have dropped the loop.
+            node.cell.job.items.take_if(|_| workflow.tasks[task].for_each.is_none());
             if let Some(items) = &node.cell.job.items {
                 node.fan =
                     Some(Fan::new(&node.cell.job.key, items, loose_items.remove(&task).unwrap_or_default()).0.into());
@@ -131,18 +131,7 @@ impl LiveRun {
         // The store's reader has checked the zone.
         let time = moment::in_zone(record.logical_time, &moment::zone(&record.zone).unwrap_or(TimeZone::UTC));
         let (unsettled, outputs) = (nodes.len(), Index::default());
-        LiveRun {
-            record,
-            definition,
-            time,
-            nodes,
-            loose_items,
-            outputs,
-            unsettled,
-            open_attempts: 0,
-            halted: None,
-            caller: None,
-        }
+        LiveRun { record, definition, time, nodes, loose_items, outputs, unsettled, open_attempts: 0, caller: None }
     }
 
     pub fn into_stored(self) -> Stored {

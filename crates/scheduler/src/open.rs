@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sousa_model::{DefinitionId, JobState, Stored};
-use sousa_workflow::{Definition, OnFailure, Priority};
+use sousa_workflow::{Definition, Priority};
 
 use crate::live::{JobRef, LiveRun};
 use crate::timers::Timer;
@@ -47,17 +47,12 @@ impl Scheduler {
                 (_, Some(at)) => self.now = self.now.max(at),
                 _ => {}
             }
-            // A failure from before the latest start lies outside the part that is being rerun.
-            let halts = record.state == JobState::Failed && record.at >= Some(run.record.started);
-            if halts && run.workflow().on_failure == OnFailure::Stop && !run.is_caught(job.task) {
-                run.halted = Some(format!("`{}` failed", record.key));
-            }
             under_way.extend(run.cell(job).attempt.is_some().then_some(job));
         }
         for node in &run.nodes {
             run.outputs.add(&node.cell.job.outputs);
         }
-        let is_halted = run.halted.is_some();
+        let is_halted = run.record.halted.is_some();
         self.todo.extend(
             (0..run.nodes.len()).filter(|&task| run.nodes[task].pending == 0).map(|task| Todo::Visit(id, task)),
         );

@@ -46,7 +46,6 @@ impl<'a> Upstream<'a> {
         })
     }
 
-    /// Walks up only as far as a setter or a task that has asked before, so a long chain costs a step a task.
     fn setter(&self, name: &str) -> Option<usize> {
         if !self.run.outputs.0.borrow().contains_key(name) {
             return None;
@@ -54,6 +53,11 @@ impl<'a> Upstream<'a> {
         if self.all.get().is_some() || self.searches.replace(self.searches.get() + 1) >= SEARCHES {
             return self.all().get(name).copied();
         }
+        self.search(name)
+    }
+
+    /// Walks up only as far as a setter or a task that has asked before, so a long chain costs a step a task.
+    fn search(&self, name: &str) -> Option<usize> {
         let mut index = self.run.outputs.0.borrow_mut();
         let known = index.get_mut(name)?;
         if let Some(&setter) = known.get(&self.task) {
@@ -87,7 +91,11 @@ impl Layer for Upstream<'_> {
     }
 
     fn names(&self) -> Vec<String> {
-        self.all().keys().map(|name| name.to_string()).collect()
+        let set: Vec<String> = self.run.outputs.0.borrow().keys().take(SEARCHES).cloned().collect();
+        match set.len() {
+            SEARCHES => self.all().keys().map(|name| name.to_string()).collect(),
+            _ => set.into_iter().filter(|name| self.search(name).is_some()).collect(),
+        }
     }
 }
 

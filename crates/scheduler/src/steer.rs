@@ -56,9 +56,9 @@ impl Scheduler {
             let is_open_item = job.item.is_some() && run.nodes[job.task].cell.job.state == JobState::Running;
             match run.cell(job).job.state {
                 JobState::Queued if !run.cell(job).awaits_retry() => {
-                    self.finish(job, JobState::Blocked, run.halted.clone())
+                    self.finish(job, JobState::Blocked, run.record.halted.clone())
                 }
-                JobState::Waiting if is_open_item => self.finish(job, JobState::Blocked, run.halted.clone()),
+                JobState::Waiting if is_open_item => self.finish(job, JobState::Blocked, run.record.halted.clone()),
                 _ => self.cancel(job),
             }
         }
@@ -74,7 +74,7 @@ impl Scheduler {
                 self.out.effects.retain(|effect| *effect != Effect::Start(attempt));
                 self.out.effects.push(Effect::Stop(attempt));
             }
-            None if cell.awaits_retry() => self.finish(job, JobState::Stopped, run.halted.clone()),
+            None if cell.awaits_retry() => self.finish(job, JobState::Stopped, run.record.halted.clone()),
             None => {}
         }
     }

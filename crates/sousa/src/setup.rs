@@ -83,6 +83,12 @@ impl Setup {
             check_param_name(name).map_err(|error| anyhow!(error))?;
             params.insert(name.to_owned(), value.to_owned());
         }
+        for (name, value) in params.iter().filter(|(_, value)| value.contains("$[yy") || value.contains("${system.")) {
+            let value = shorten(value);
+            crate::text::warn(&format!(
+                "`{name}` stays the text `{value}`; for its value, pass \"$(sousa eval '{value}')\""
+            ));
+        }
         Ok(params)
     }
 }

@@ -74,6 +74,11 @@ impl Store {
         Ok(self.query(&format!("SELECT {ATTEMPT} FROM attempts WHERE id = ?"), [id.0], rows::attempt)?.pop())
     }
 
+    /// Whether any command still waits for the run's owner.
+    pub fn has_commands(&self, run: RunId) -> Result<bool> {
+        Ok(!self.query("SELECT 1 FROM commands WHERE run = ?", [run.0], |_| Ok(()))?.is_empty())
+    }
+
     pub fn definition(&self, id: DefinitionId) -> Result<Vec<Source>> {
         let sql = "SELECT path, text, links FROM definition_files WHERE definition = ? ORDER BY position";
         self.query(sql, [id.0], |row| Ok(Source { path: row.get(0)?, text: row.get(1)?, links: rows::json(row, 2)? }))

@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use sousa_model::{Attempt, AttemptId, DefinitionId, End, Job, JobKey, Run, RunId, Time, Usage};
 
 pub const RUN: &str = "id, root, parent_run, parent_task, parent_item, workflow, definition, file, logical_time, zone, \
-    slots, state, reason, created, started, ended, warned, selection, params, inherited";
+    slots, state, reason, created, started, ended, warned, selection, params, inherited, halted";
 
 pub fn put_run(connection: &Connection, run: &Run) -> Result<usize> {
-    let sql = "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let sql = "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let parent = run.parent.as_ref();
     connection.prepare_cached(sql)?.execute(params![
         run.id.0,
@@ -37,6 +37,7 @@ pub fn put_run(connection: &Connection, run: &Run) -> Result<usize> {
         to_json(&run.selection),
         to_json(&run.params),
         to_json(&run.inherited),
+        run.halted,
     ])
 }
 
@@ -60,6 +61,7 @@ pub fn run(row: &Row) -> Result<Run> {
         selection: json(row, 17)?,
         params: json(row, 18)?,
         inherited: json(row, 19)?,
+        halted: row.get(20)?,
     })
 }
 

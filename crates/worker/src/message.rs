@@ -33,7 +33,7 @@ pub enum Urgency {
 /// From a worker to a supervisor, which answers each `Start` with one `Report`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    Configure(Settings),
+    Configure { settings: Settings, open_files: Option<u64> },
     Start(Box<Assignment>),
     Stop(Urgency),
 }

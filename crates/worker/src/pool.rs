@@ -1,6 +1,6 @@
 //! Hands attempts to supervisors, and hears of their ends.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sousa_model::{AttemptId, Report, Settings};
 
 use crate::message::{Channel, Order};
@@ -45,17 +46,36 @@ pub struct Worker {
     supervisors: HashMap<u32, Supervisor>,
     idle: Vec<u32>,
     assigned: HashMap<AttemptId, u32>,
+    /// For which no supervisor could be started, at the account's limit on files or processes.
+    waiting: VecDeque<Duty>,
+    /// The limit on open files that tasks are to have.
+    open_files: Option<u64>,
 }
 
 impl Worker {
     pub fn new(settings: Settings) -> io::Result<Worker> {
+        // A socket for each slot. Some programs break on a high limit, so tasks get the old one.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let (epoll, events) = (epoll::create(epoll::CreateFlags::CLOEXEC)?, Vec::with_capacity(256));
-        Ok(Worker { settings, epoll, events, supervisors: HashMap::new(), idle: Vec::new(), assigned: HashMap::new() })
+        Ok(Worker {
+            settings,
+            epoll,
+            events,
+            supervisors: HashMap::new(),
+            idle: Vec::new(),
+            assigned: HashMap::new(),
+            waiting: VecDeque::new(),
+            open_files: limit.current,
+        })
     }
 
     /// Has [`Worker::wait`] also return when `source` is readable, so that its caller needs no second thread.
     pub fn wake_on(&self, source: impl AsFd) -> io::Result<()> {
-        Ok(epoll::add(&self.epoll, source, EventData::new_u64(0), EventFlags::IN)?)
+        match epoll::add(&self.epoll, source, EventData::new_u64(0), EventFlags::IN) {
+            Err(rustix::io::Errno::EXIST) => Ok(()),
+            added => Ok(added?),
+        }
     }
 
     /// Starts a supervisor ahead of need.
@@ -74,6 +94,7 @@ impl Worker {
 
     /// Stops an attempt, which another worker may have started. Its report comes once it is gone.
     pub fn stop(&mut self, assignment: Assignment, urgency: Urgency) -> io::Result<()> {
+        self.waiting.retain(|duty| duty.assignment.attempt != assignment.attempt);
         let Some(supervisor) = self.assigned.get(&assignment.attempt).and_then(|id| self.supervisors.get_mut(id))
         else {
             return self.hand_over(Duty { assignment: assignment.into(), stop: Some(urgency), handovers: 0 });
@@ -119,6 +140,7 @@ impl Worker {
             supervisor.duty = None;
             self.assigned.remove(&report.attempt);
             self.idle.push(id);
+            self.waiting.pop_front().map(|duty| self.hand_over(Duty { handovers: 0, ..duty })).transpose()?;
         }
         Ok(report)
     }
@@ -142,7 +164,15 @@ impl Worker {
         // After a death, the idle ones may have been killed along with it.
         let id = match self.idle.pop_if(|_| duty.handovers == 0) {
             Some(id) => id,
-            None => self.spawn()?,
+            None => match self.spawn() {
+                Ok(id) => id,
+                Err(_) if self.supervisors.len() > self.idle.len() => {
+                    // Stops go first, since they free what the others wait for.
+                    self.waiting.insert(if duty.stop.is_some() { 0 } else { self.waiting.len() }, duty);
+                    return Ok(());
+                }
+                Err(error) => return Err(error),
+            },
         };
         let supervisor = self.supervisors.get_mut(&id).expect("an idle supervisor is known");
         self.assigned.insert(duty.assignment.attempt, id);
@@ -164,7 +194,7 @@ impl Worker {
         command.arg0("sousa").arg(SUPERVISE).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
         let process = command.spawn()?;
         let (id, mut channel) = (process.id(), Channel::new(ours));
-        let _ = channel.send(&Order::Configure(self.settings.clone()));
+        let _ = channel.send(&Order::Configure { settings: self.settings.clone(), open_files: self.open_files });
         epoll::add(&self.epoll, &channel, EventData::new_u64(id.into()), EventFlags::IN)?;
         self.supervisors.insert(id, Supervisor { process, channel, duty: None });
         Ok(id)

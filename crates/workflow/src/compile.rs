@@ -17,12 +17,13 @@ use crate::{Condition, Kind, Task, Timeout, Workflow, graph};
 const DEFAULT_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A workflow with mistakes comes back too, as far as it could be read, so that its other checks can go on.
-pub fn compile(path: &str, root: &Node, max_tasks: usize, problems: &mut Problems) -> Workflow {
+pub fn compile(path: &str, root: &Node, is_called: bool, max_tasks: usize, problems: &mut Problems) -> Workflow {
     let mut workflow = Workflow::default();
     if root.is_null() {
         problems.error(&root.span, "the file is empty", "a workflow needs `tasks:` with at least one task below it");
         return workflow;
     }
+    workflow.words = is_called.then(|| root.all_text()).filter(|text| !builds_names(text));
     let defaults = header(path, root, &mut workflow, problems);
     let Some(tasks) = root.get("tasks") else { return workflow };
     let entries = tasks.entries();
@@ -67,6 +68,7 @@ fn header(path: &str, root: &Node, workflow: &mut Workflow, problems: &mut Probl
         root.at("defaults"),
         problems,
     );
+    check_env(root.at("defaults"), problems);
     workflow.env = pairs(defaults.env.take());
     defaults
 }
@@ -97,6 +99,15 @@ fn task(
     if file.env.is_some() && matches!(kind, Kind::Http(_) | Kind::Workflow(_)) {
         let (message, fix) = (format!("`env` has no effect on a `{}` task", kind.key()), "use `params`".into());
         problems.add(Severity::Warning, &node.at("env").span, message, fix);
+    }
+
+    check_env(node, problems);
+    let cut = ["shell", "python"]
+        .iter()
+        .filter_map(|key| node.get(key))
+        .find(|script| problems.text[script.span.end..].starts_with(" #{setValue("));
+    if let Some(script) = cut {
+        problems.error(&script.span, "YAML reads ` #{setValue(…)}` as a comment", "put the marker in quotes");
     }
 
     let mut parents = Vec::new();
@@ -164,8 +175,28 @@ fn link(workflow: &mut Workflow, entries: &[(Node, Node)], problems: &mut Proble
     workflow.order = order;
 }
 
+/// Whether text has `${a_${b}}`, or pastes code, which may then name anything.
+fn builds_names(text: &str) -> bool {
+    text.contains("!{") || text.split("${").skip(1).any(|after| !after.contains('}') && !after.starts_with("setValue("))
+}
+
 fn pairs(env: Option<Env>) -> Vec<(String, String)> {
     env.into_iter().flatten().map(|(name, value)| (name.0, value.0)).collect()
+}
+
+fn check_env(owner: &Node, problems: &mut Problems) {
+    for (name, value) in owner.get("env").iter().flat_map(|env| env.entries()) {
+        if let Some(meant) =
+            [name.text(), "HOME", "PATH"].iter().find(|meant| value.text().contains(&format!("${meant}")))
+        {
+            problems.add(
+                Severity::Warning,
+                &value.span,
+                format!("`${meant}` stays as it is written"),
+                format!("write ${{{meant}}}"),
+            );
+        }
+    }
 }
 
 fn check_name(name: &str, node: &Node, problems: &mut Problems) {

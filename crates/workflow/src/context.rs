@@ -70,10 +70,10 @@ impl<'a> Context<'a> {
         Ok(work.map(|work| Launch { work, timeout: self.task.timeout.fail() }))
     }
 
-    /// What a sub-workflow inherits: every value that its task can see.
-    pub fn bequest(&self, scope: &Scope) -> Result<Values> {
+    /// What a sub-workflow inherits: the values that its task can see, as far as it wants them.
+    pub fn bequest(&self, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> Result<Values> {
         let mut values = Values::new();
-        for name in scope.names() {
+        for name in scope.names().into_iter().filter(|name| is_wanted(name)) {
             match scope.get(&name) {
                 Ok(value) => values.extend(value.map(|value| (name, value.to_string()))),
                 // It may be built on an output of another branch, and be meant for that branch alone.

@@ -1,6 +1,6 @@
 //! A workflow together with the sub-workflows that it calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use sousa_model::{Settings, Source, Time, Values, units};
@@ -65,7 +65,7 @@ impl Definition {
             };
             let mut workflow = Workflow::default();
             if let Some(root) = &root {
-                workflow = compile(&path, root, settings.max_tasks, &mut problems);
+                workflow = compile(&path, root, from > 0, settings.max_tasks, &mut problems);
                 let problems = &mut problems;
                 Trial { workflow: &workflow, root, is_called: from > 0, given, settings, problems, assigned: None }
                     .run();
@@ -91,8 +91,8 @@ impl Definition {
         let mut workflows = Vec::new();
         for source in &sources {
             let mut problems = Problems::new(&source.path, &source.text);
-            let root = yaml::parse(&mut problems, usize::MAX);
-            workflows.extend(root.map(|root| compile(&source.path, &root, usize::MAX, &mut problems)));
+            let (root, is_called) = (yaml::parse(&mut problems, usize::MAX), !workflows.is_empty());
+            workflows.extend(root.map(|root| compile(&source.path, &root, is_called, usize::MAX, &mut problems)));
             if let Some(error) = problems.finish().into_iter().find(|problem| problem.severity == Severity::Error) {
                 return Err(error.into());
             }
@@ -106,6 +106,17 @@ impl Definition {
             Kind::Workflow(reference) => self.sources[from].links.get(reference).copied(),
             _ => None,
         }
+    }
+
+    /// Whether a sub-workflow, or one that it calls, could read a value of this name.
+    pub fn may_read(&self, file: usize, name: &str) -> bool {
+        let (mut open, mut seen) = (vec![file], HashSet::new());
+        std::iter::from_fn(|| {
+            let file = open.pop()?;
+            open.extend(self.sources[file].links.values().filter(|&&callee| seen.insert(callee)));
+            Some(&self.workflows[file].words)
+        })
+        .any(|words| words.as_ref().is_none_or(|words| words.contains(name)))
     }
 
     fn link(&mut self, from: usize, reference: &str, files: &dyn Files) -> Result<usize, String> {

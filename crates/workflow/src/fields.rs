@@ -9,6 +9,8 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use sousa_model::{Values, check_param_name, shorten};
 
+use crate::data::Data;
+
 /// Describes a type in the schema, in place.
 macro_rules! schema {
     ($([$($bounds:tt)*])? $type:ident $(<$($name:ident),*>)?, |$generator:pat_param| $schema:expr) => {
@@ -67,45 +69,6 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
 
 schema!([T: JsonSchema] Many<T>, |generator| any_of::<T, Vec<T>>(generator));
 
-/// Text, or a list or map that stands for JSON.
-#[derive(Debug)]
-pub enum Data {
-    Text(String),
-    Json(serde_json::Value),
-}
-
-impl<'de> Deserialize<'de> for Data {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(match deserializer.deserialize_str(Either(PhantomData))? {
-            Shape::Scalar(text) => Data::Text(text),
-            Shape::List(json) | Shape::Map(json) => Data::Json(json),
-        })
-    }
-}
-
-schema!(Data, |_| json_schema!({"type": ["string", "number", "boolean", "array", "object"]}));
-
-impl Data {
-    pub fn expand(&self, scope: &sousa_params::Scope) -> sousa_params::Result<String> {
-        fn fill(json: &mut serde_json::Value, scope: &sousa_params::Scope) -> sousa_params::Result<()> {
-            match json {
-                serde_json::Value::String(text) => scope.expand(text).map(|expanded| *text = expanded),
-                serde_json::Value::Array(items) => items.iter_mut().try_for_each(|item| fill(item, scope)),
-                serde_json::Value::Object(map) => map.values_mut().try_for_each(|value| fill(value, scope)),
-                _ => Ok(()),
-            }
-        }
-        match self {
-            Data::Text(text) => scope.expand(text),
-            Data::Json(json) => {
-                let mut json = json.clone();
-                fill(&mut json, scope)?;
-                Ok(json.to_string())
-            }
-        }
-    }
-}
-
 /// The name of a parameter.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 #[serde(try_from = "String")]
@@ -129,7 +92,7 @@ impl<'de> Deserialize<'de> for Params {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = |(Name(name), value)| match value {
             Data::Text(text) => (name, text),
-            Data::Json(json) => (name, json.to_string()),
+            json => (name, json.to_json(&mut |text| Ok(text.to_owned())).unwrap_or_default()),
         };
         Ok(Params(std::collections::BTreeMap::deserialize(deserializer)?.into_iter().map(text).collect()))
     }

@@ -10,7 +10,8 @@ use serde_json::value::RawValue;
 use sousa_model::shorten;
 use sousa_params::{Error, ErrorKind, Layer, Result, Scope};
 
-use crate::fields::{Data, Either, Name, Shape, Text, any_of, schema};
+use crate::data::Data;
+use crate::fields::{Either, Name, Shape, Text, any_of, schema};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +22,7 @@ pub struct ForEach {
     /// The name of the item; `item` by default.
     #[serde(rename = "as")]
     name: Option<Name>,
-    /// What separates the items of text. Needed only if an item may hold a space or a comma.
+    /// What separates the items of text. Needed for spaces, and if an item may hold a space or a comma.
     split: Option<Split>,
     /// How many items may be under way at once.
     parallel: Option<std::num::NonZeroU32>,
@@ -91,14 +92,12 @@ impl ForEach {
 
     fn split(&self, text: &str) -> std::result::Result<Vec<String>, (String, &'static str)> {
         if self.split.is_none() && text.starts_with('[') {
-            let items: Vec<&RawValue> = serde_json::from_str(text)
-                .map_err(|error| (format!("is not a JSON array ({error})"), "mend it, or say how to `split` it"))?;
-            return Ok(items.into_iter().map(json_text).collect());
+            return json_items(text)
+                .map_err(|error| (format!("is not a JSON array ({error})"), "mend it, or say how to `split` it"));
         }
         let split = self.split.unwrap_or(match text {
             _ if text.contains('\n') => Split::Lines,
-            _ if text.contains(',') => Split::Commas,
-            _ => Split::Spaces,
+            _ => Split::Commas,
         });
         let separates = |c: char| match split {
             Split::Lines => c == '\n',
@@ -107,13 +106,17 @@ impl ForEach {
         };
         let items: Vec<String> =
             text.split(separates).map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect();
-        // A guess that is right today would cut such an item in two on the day when it is the only one.
+        // `New York` and `orders users` look alike, and a guess that is right today would be wrong on another day.
         if self.split.is_none() && items.iter().any(|item| item.contains(|c: char| c == ',' || c.is_whitespace())) {
             let fix = "write `for_each: {in: …, split: lines}` (or `commas`, or `spaces`), or pass a JSON array";
-            return Err(("has more than one kind of separator".into(), fix));
+            return Err(("could be cut in more than one way".into(), fix));
         }
         Ok(items)
     }
+}
+
+pub(crate) fn json_items(array: &str) -> serde_json::Result<Vec<String>> {
+    Ok(serde_json::from_str::<Vec<&RawValue>>(array)?.into_iter().map(json_text).collect())
 }
 
 /// A JSON string's characters, and any other value as it was written.

@@ -3,6 +3,7 @@
 mod compile;
 mod condition;
 mod context;
+mod data;
 mod definition;
 mod fields;
 mod file;

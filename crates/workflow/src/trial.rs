@@ -88,7 +88,8 @@ impl Trial<'_, '_> {
             ErrorKind::Malformed | ErrorKind::TooLarge => Severity::Error,
             ErrorKind::Refused | ErrorKind::Doubtful => Severity::Warning,
             ErrorKind::Unknown if name.starts_with("system.") => Severity::Error,
-            ErrorKind::Unknown if !task.enabled || self.may_arrive(name, task) => return,
+            ErrorKind::Unknown | ErrorKind::Unexpanded if !task.enabled || self.may_arrive(name, task) => return,
+            ErrorKind::Unexpanded => Severity::Warning,
             ErrorKind::Unknown => {
                 let will_run = is_needed && task.parents.is_empty() && task.when.is_none();
                 let is_sure = will_run && (self.given.is_complete || finding.fix.starts_with("did you mean"));

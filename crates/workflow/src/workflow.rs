@@ -24,6 +24,8 @@ pub struct Workflow {
     pub tasks: Vec<Task>,
     /// Every task, each after its parents.
     pub order: Vec<usize>,
+    /// For a sub-workflow that builds no names, all its values joined: it can read no name that is not in there.
+    pub(crate) words: Option<String>,
     pub(crate) positions: HashMap<Arc<str>, usize>,
 }
 

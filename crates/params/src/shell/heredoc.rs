@@ -65,6 +65,11 @@ impl Heredoc {
         }
 
         let pieces = variables.scope.pieces(body)?;
+        for piece in &pieces {
+            if let Piece::Unknown { name, .. } = piece {
+                variables.scope.doubt_unexpanded(name);
+            }
+        }
         for (at, _) in body.match_indices('$') {
             variables.offer(&body[at..])?;
         }

@@ -8,11 +8,23 @@ use crate::{Error, ErrorKind, Origin, Piece, Result};
 
 const MAX_HEREDOC_DEPTH: usize = 32;
 
-/// Words after which bash may read a value as arithmetic or as a variable's name.
-const EVALUATING: [&str; 15] = [
-    "let", "declare", "typeset", "local", "readonly", "read", "mapfile", "unset", "-v", "-eq", "-ne", "-lt", "-le",
-    "-gt", "-ge",
-];
+/// Between `[[` and `]]`, these read their operands as arithmetic.
+const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
+
+/// Whether bash may read a value as arithmetic or as a variable's name in a command with this word and these after it.
+fn evaluates(word: &str, after: &str) -> bool {
+    let line = || after.split(['\n', ';', '<', '|', '&']).next().unwrap_or("").split_whitespace();
+    let is_computed_name = |word: &str| word.split('=').next().is_some_and(|name| name.contains(['$', '[']));
+    match word {
+        "let" => true,
+        "declare" | "typeset" | "local" | "readonly" => {
+            line().any(|word| is_computed_name(word) || word.starts_with('-') && word.contains(['i', 'n', 'a', 'A']))
+        }
+        "read" | "mapfile" | "unset" => line().any(is_computed_name),
+        "-v" => line().take(1).any(is_computed_name),
+        _ => after.starts_with('['),
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Place {
@@ -53,7 +65,8 @@ pub fn rewrite(text: &str, place: Place, variables: &mut Variables, depth: usize
     }
     let out = String::with_capacity(text.len());
     let (outer, heredocs) = (Vec::new(), Vec::new());
-    let mut lexer = Lexer { rest: text, out, place, outer, heredocs, word_start: true, variables, depth };
+    let mut lexer =
+        Lexer { rest: text, out, place, outer, heredocs, word_start: true, in_test: false, variables, depth };
     while !lexer.rest.is_empty() {
         lexer.step()?;
     }
@@ -68,6 +81,8 @@ struct Lexer<'t, 'v, 's> {
     /// Opened on this line.
     heredocs: Vec<Heredoc>,
     word_start: bool,
+    /// Between `[[` and `]]`.
+    in_test: bool,
     variables: &'v mut Variables<'s>,
     depth: usize,
 }
@@ -130,13 +145,19 @@ impl Lexer<'_, '_, '_> {
                 match word {
                     "case" if starts_command() => *cases += 1,
                     "esac" => *cases = cases.saturating_sub(1),
-                    _ => self.variables.evaluates |= EVALUATING.contains(&word) || after.starts_with('['),
+                    _ if after.starts_with('=') => _ = self.variables.assigned.insert(word.to_owned()),
+                    _ => {
+                        self.variables.evaluates |=
+                            evaluates(word, after) || self.in_test && COMPARISONS.contains(&word)
+                    }
                 }
                 self.copy(length);
             }
             _ => {
                 // `a=([i]=x)` has an index too.
                 self.variables.evaluates |= self.rest.starts_with("]=");
+                self.in_test =
+                    self.rest.starts_with("[[") || self.in_test && !(word_start && self.rest.starts_with("]]"));
                 self.copy(1);
             }
         }
@@ -175,8 +196,10 @@ impl Lexer<'_, '_, '_> {
 
     fn dollar(&mut self) -> Result<()> {
         let expands = !matches!(self.place, Place::Single | Place::Ansi);
-        match self.variables.scope.reference(self.rest)? {
-            Some((Piece::Unknown { name, .. }, _)) => self.doubt_unknown(&name),
+        // In quotes, `\$[a]` is a regular expression.
+        let is_escaped = !expands && self.out.ends_with('\\') && self.rest.starts_with("$[");
+        match if is_escaped { None } else { self.variables.scope.reference(self.rest)? } {
+            Some((Piece::Unknown { name, .. }, _)) => self.doubt_unknown(&name, expands),
             Some((piece, length)) => {
                 self.rest = &self.rest[length..];
                 return self.put(piece, expands);
@@ -209,10 +232,13 @@ impl Lexer<'_, '_, '_> {
     }
 
     /// An unknown name is the shell's own, unless it is one slip away from a built-in, as no shell variable is.
-    fn doubt_unknown(&self, name: &str) {
-        if name.starts_with("system.") {
+    fn doubt_unknown(&self, name: &str, expands: bool) {
+        let stem = name.split(|c: char| !c.is_alphanumeric() && c != '.').next().unwrap_or(name);
+        if name.starts_with("system.") && self.variables.scope.origin(stem).is_none() {
             // Only a preview can warn. In a real run the shell stops at the bad substitution itself.
             let _ = self.variables.scope.missing(name);
+        } else if !expands {
+            self.variables.scope.doubt_unexpanded(name);
         }
     }
 
@@ -236,7 +262,7 @@ impl Lexer<'_, '_, '_> {
             self.out += &value;
             return Ok(());
         }
-        let variable = self.bind_whole(&name, value)?;
+        let variable = self.bind_whole(&name, value, self.rest)?;
         self.out += &match self.place {
             Place::Single => format!("'\"${{{variable}}}\"'"),
             Place::Ansi => format!("'\"${{{variable}}}\"$'"),
@@ -251,7 +277,7 @@ impl Lexer<'_, '_, '_> {
         let name = &self.rest[skip..end];
         match self.variables.scope.get(name)?.filter(|_| is_identifier(name)) {
             Some(value) => {
-                let variable = self.bind_whole(name, value)?;
+                let variable = self.bind_whole(name, value, &self.rest[end..])?;
                 self.out.extend([&self.rest[..skip], &variable]);
                 self.rest = &self.rest[end..];
             }
@@ -273,7 +299,15 @@ impl Lexer<'_, '_, '_> {
         let (dashed, plain) = (longest("_.-"), longest("_."));
         let name = if self.variables.scope.origin(dashed).is_some() { dashed } else { plain };
         self.rest = &self.rest[name.len()..];
-        self.out += match self.variables.scope.get(name)? {
+        let value = self.variables.scope.get(name)?;
+        // With a default, the value is still used whole.
+        if let Some(value) =
+            value.as_ref().filter(|_| prefix == 2 && self.rest.trim_start_matches(':').starts_with(['-', '=', '?']))
+        {
+            let after = self.rest.split_once('}').map_or("", |(_, after)| after);
+            self.check_if_number(name, value, &self.out[..self.out.len() - prefix], after)?;
+        }
+        self.out += match value {
             Some(value) => self.variables.bind(name, value, false)?,
             None => name,
         };
@@ -288,13 +322,22 @@ impl Lexer<'_, '_, '_> {
     }
 
     /// Binds a value that is used whole.
-    fn bind_whole(&mut self, name: &str, value: Rc<str>) -> Result<String> {
-        let around = if self.place == Place::Double { self.outer.last() } else { Some(&self.place) };
-        if matches!(around, Some(Place::Arithmetic { .. })) {
-            self.variables.check_number(name, &value)?;
-        }
+    fn bind_whole(&mut self, name: &str, value: Rc<str>, after: &str) -> Result<String> {
+        self.check_if_number(name, &value, &self.out, after)?;
         let subscript = self.out.strip_suffix(['"', '\'']).unwrap_or(&self.out).ends_with('[');
         self.variables.bind(name, value, subscript).map(str::to_owned)
+    }
+
+    /// Checks a value if, between `before` and `after`, it will be read as a number.
+    fn check_if_number(&self, name: &str, value: &str, before: &str, after: &str) -> Result<()> {
+        let around = if self.place == Place::Double { self.outer.last() } else { Some(&self.place) };
+        let (before, after) = (before.trim_end_matches(['"', '\'', ' ']), after.trim_start_matches(['"', '\'', ' ']));
+        let is_compared =
+            || COMPARISONS.iter().any(|operator| before.ends_with(operator) || after.starts_with(operator));
+        match matches!(around, Some(Place::Arithmetic { .. })) || self.in_test && is_compared() {
+            true => self.variables.check_number(name, value),
+            false => Ok(()),
+        }
     }
 
     fn escape_dollar(&mut self) {

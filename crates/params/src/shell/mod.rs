@@ -19,9 +19,10 @@ pub struct Rendered {
     pub variables: Vec<Variable>,
 }
 
-pub fn render(script: &str, scope: &Scope) -> Result<Rendered> {
+/// `env` has the environment variables that parameters have gone into, which the script may read too.
+pub fn render(script: &str, env: &[Variable], scope: &Scope) -> Result<Rendered> {
     let script = scope.paste_code(script)?;
     let mut variables = Variables::new(scope);
     let text = lexer::rewrite(&script, lexer::Place::code(None), &mut variables, 0)?;
-    Ok(Rendered { text, variables: variables.finish()? })
+    Ok(Rendered { text, variables: variables.finish(env)? })
 }

@@ -1,6 +1,6 @@
 //! The shell variables that carry a script's parameters.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use sousa_model::{Variable, shorten};
@@ -41,11 +41,13 @@ pub struct Variables<'s> {
     positions: HashMap<String, usize>,
     /// Whether the script does arithmetic or names variables by value anywhere.
     pub evaluates: bool,
+    /// The names that the script has assigned so far, whose parameters no longer say what they hold.
+    pub assigned: HashSet<String>,
 }
 
 impl<'s> Variables<'s> {
     pub fn new(scope: &'s Scope<'s>) -> Variables<'s> {
-        Variables { scope, bound: Vec::new(), positions: HashMap::new(), evaluates: false }
+        Variables { scope, bound: Vec::new(), positions: HashMap::new(), evaluates: false, assigned: HashSet::new() }
     }
 
     /// Arranges for `value` to be set, and gives the name of its variable.
@@ -83,37 +85,53 @@ impl<'s> Variables<'s> {
     /// Arithmetic reads a value as an expression, so only a number may go there.
     pub fn check_number(&self, param: &str, value: &str) -> Result<()> {
         let digits = value.trim().trim_start_matches(['-', '+']);
-        if digits.bytes().all(|byte| byte.is_ascii_digit()) || self.scope.is_unfinished(value) {
+        if digits.bytes().all(|byte| byte.is_ascii_digit())
+            || self.scope.is_unfinished(value)
+            || self.assigned.contains(param)
+        {
             return Ok(());
         }
         let message = format!("`{param}` is used in arithmetic, but `{}` is not a whole number", shorten(value));
         Err(Error::new(ErrorKind::Refused, param, message, format!("to paste it as code, write !{{{param}}}")))
     }
 
-    pub fn finish(self) -> Result<Vec<Variable>> {
-        let variable = |bound: Bound| {
+    pub fn finish(self, env: &[Variable]) -> Result<Vec<Variable>> {
+        let own = self.bound.iter().map(|bound| (&bound.param, &*bound.value, bound.subscript));
+        for (name, value, subscript) in own.chain(env.iter().map(|variable| (&variable.name, &*variable.value, false)))
+        {
             let refuse = |message: &str, fix: &str| {
-                Err(Error::new(
-                    ErrorKind::Refused,
-                    &bound.param,
-                    format!("the value of `{}` {message}", bound.param),
-                    fix,
-                ))
+                Err(Error::new(ErrorKind::Refused, name, format!("the value of `{name}` {message}"), fix))
             };
-            if bound.value.contains('\0') {
+            if value.contains('\0') {
                 return refuse("holds a NUL character, which no shell variable can", "pass it in a file");
             }
-            // bash runs the command in `a[$(command)]` when it reads that text as a number or a variable's name,
-            // however many assignments the text has passed through by then.
-            let has_command = ["$(", "`", "${ ", "<("].iter().any(|mark| bound.value.contains(mark));
-            if self.evaluates && has_command && (bound.subscript || bound.value.contains('[')) {
+            if self.evaluates && has_command_in_index(value, subscript) {
                 return refuse(
                     "looks like a command inside an array index, which this script's arithmetic could run",
                     "use it in a task with no arithmetic, or in a Python task",
                 );
             }
-            Ok(Variable { name: bound.variable, value: bound.value.to_string() })
-        };
-        self.bound.into_iter().map(variable).collect()
+        }
+        Ok(self
+            .bound
+            .into_iter()
+            .map(|bound| Variable { name: bound.variable, value: bound.value.to_string() })
+            .collect())
     }
+}
+
+/// bash runs the command in `a[$(command)]` when it reads that text as a number or a variable's name, however many
+/// assignments the text has passed through by then.
+fn has_command_in_index(value: &str, starts_inside: bool) -> bool {
+    let (bytes, mut depth) = (value.as_bytes(), usize::from(starts_inside));
+    (0..bytes.len()).any(|at| {
+        match bytes[at] {
+            b'[' if depth > 0 || at == 0 || is_identifier_byte(bytes[at - 1]) => depth += 1,
+            b']' => depth = depth.saturating_sub(1),
+            // After these, a `]` may not be the index's end.
+            b'\'' | b'"' | b'\\' | b'{' if depth > 0 => depth += bytes.len(),
+            _ => {}
+        }
+        depth > 0 && matches!(bytes[at..], [b'`', ..] | [b'$' | b'<' | b'>', b'(', ..] | [b'$', b'{', ..])
+    })
 }

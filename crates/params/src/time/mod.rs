@@ -86,7 +86,9 @@ impl Reader<'_> {
 
     /// `P`, `P+E` or `P-E`.
     fn shifted(&mut self, body: &str) -> std::result::Result<Option<Printed>, Fault> {
-        let sign = body.rfind('+').or_else(|| body.rfind('-'));
+        let is_outside = |&at: &usize| body[..at].matches('(').count() == body[..at].matches(')').count();
+        let last = |sign: char| body.rmatch_indices(sign).map(|(at, _)| at).find(is_outside);
+        let sign = last('+').or_else(|| last('-'));
         let sign = sign.filter(|&at| body[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
         // A sign between quotes is part of the pattern's literal text.
         let sign = sign.filter(|&at| body[..at].matches('\'').count().is_multiple_of(2));

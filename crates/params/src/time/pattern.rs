@@ -5,8 +5,8 @@ use jiff::civil::{Date, DateTime, Weekday};
 
 use super::{Fault, fault};
 
-/// Punctuation that marks a JSON path, a filter or a sum rather than a date.
-pub const NOT_IN_TIMES: &str = "\"?@*#{}<>";
+/// Punctuation that marks a JSON path, a regular expression or a sum rather than a date.
+pub const NOT_IN_TIMES: &str = "\"?@*#{}<>\\^";
 
 /// How often a pattern letter may be repeated; nothing for other characters.
 fn most(letter: char) -> Option<usize> {
@@ -95,7 +95,15 @@ impl<'a> Pattern<'a> {
         let before_digits = self.text.trim_end_matches(|c: char| c.is_ascii_digit());
         let digits = &self.text[before_digits.len()..];
         let stray_offset = digits.starts_with(|c| c != '0') && before_digits.trim_end().ends_with(['+', '-']);
+        let is_word = self.parts.len() > 1
+            && self.text.bytes().all(|byte| byte.is_ascii_lowercase())
+            && self.text.contains(['a', 'e', 'u']);
+        let stray_sign =
+            self.text.trim_end().ends_with(['+', '-']) || self.text.contains("-(") || self.text.contains("+(");
         let slips = [
+            (is_word, "this word is read as a date pattern", "for those very characters, write `$$[…]`"),
+            (stray_sign, "a sign with no digit after it is printed as text", "write the offset like -1"),
+            (self.text.ends_with(' '), "the space at the pattern's end is printed", "remove it"),
             (has('Y') && !has('w'), "`Y` is the week-based year, which is wrong around New Year", "write yyyy"),
             (has('D') && has('M'), "`D` is the day of the year", "for the day of the month, write dd"),
             (has('m') && has('y') && !has('M'), "`mm` is the minute", "for the month, write MM"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sousa_model::{Attempt, AttemptId, Change, Job, JobKey, JobState, NextIds, Run, RunId, RunState, Stored};
+use sousa_model::{Attempt, AttemptId, Change, Job, JobKey, JobState, NextIds, Run, RunId, Stored};
 use sousa_scheduler::Tree;
 use sousa_workflow::Definition;
 
@@ -49,8 +49,11 @@ impl Disk {
             jobs: self.jobs.values().filter(|job| job.key.run == run.id).cloned().collect(),
             attempts: self.open_attempts().filter(|attempt| attempt.job.run == run.id).cloned().collect(),
         };
-        let runs = self.runs.values().filter(|run| run.id == ROOT || run.state != RunState::Succeeded);
+        let (mut runs, mut wanted) = (BTreeMap::new(), vec![ROOT]);
+        while let Some(id) = wanted.pop() {
+            wanted.extend(runs.entry(id).or_insert(stored(&self.runs[&id])).unfinished_children());
+        }
         let definitions = self.runs.values().map(|run| (run.definition, definition.clone())).collect();
-        Tree { root: ROOT, runs: runs.map(|run| (run.id, stored(run))).collect(), definitions }
+        Tree { root: ROOT, runs, definitions }
     }
 }

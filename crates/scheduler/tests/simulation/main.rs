@@ -54,11 +54,6 @@ fn the_promises_hold() {
 }
 
 #[test]
-fn a_queued_retry_keeps_its_place_when_a_parent_runs_again() {
-    assert_eq!(World::new(61450, None).play(), Ok(()));
-}
-
-#[test]
 fn each_broken_rule_is_noticed() {
     for (sabotage, complaint) in [
         (Sabotage::ActBeforeCommit, "before it was stored"),

@@ -40,6 +40,8 @@ pub struct Rules {
     /// Whether anyone has asked for failed work to be tried again.
     was_retried: bool,
     began: Vec<Attempt>,
+    /// Failures that a rerun or a resume has left standing, and that stop nothing any more.
+    old_failures: BTreeSet<JobKey>,
 }
 
 impl Rules {
@@ -52,11 +54,13 @@ impl Rules {
             failures: BTreeMap::new(),
             was_retried: false,
             began: Vec::new(),
+            old_failures: BTreeSet::new(),
         }
     }
 
     /// A resume or rerun has made these changes.
-    pub fn asked(&mut self, changes: &[Change], is_rerun: bool, tries_again: bool) {
+    pub fn asked(&mut self, changes: &[Change], is_rerun: bool, tries_again: bool, disk: &Disk) {
+        self.old_failures.extend(disk.jobs.keys().filter(|key| key.run == ROOT && (is_rerun || tries_again)).cloned());
         self.was_retried |= is_rerun || tries_again;
         for change in changes {
             if let Change::Job(job) = change {
@@ -72,6 +76,7 @@ impl Rules {
             Change::Attempt(attempt) => self.attempt(attempt, disk, machine),
             Change::Job(job) => {
                 let (run, task) = (&disk.runs[&job.key.run], position(&job.key));
+                self.old_failures.remove(&job.key);
                 let is_decision = job.key.item.is_none() && disk.state(&job.key) == JobState::Waiting;
                 if is_decision
                     && matches!(job.state, JobState::Skipped | JobState::Blocked)
@@ -170,7 +175,7 @@ impl Rules {
 
         // Among the root's plain tasks, none that is ready may be left behind a free slot or a worse claim.
         let (root, began) = (&disk.runs[&ROOT], std::mem::take(&mut self.began));
-        let claim = |at: usize| (self.tasks(root)[at].priority, self.ready_at(root, at, disk).max(root.started));
+        let claim = |at: usize| (self.tasks(root)[at].priority, self.ready_at(root, at, disk).max(root.created));
         for (at, task) in self.tasks(root).iter().enumerate().filter(|_| root.state == RunState::Running) {
             if task.calls
                 || task.items.is_some()
@@ -252,10 +257,9 @@ impl Rules {
     }
 
     fn is_halted(&self, run: &Run, disk: &Disk) -> bool {
-        let mut failed = disk
-            .jobs
-            .values()
-            .filter(|job| job.key.run == run.id && job.state == JobState::Failed && job.at >= Some(run.started));
+        let mut failed = disk.jobs.values().filter(|job| {
+            job.key.run == run.id && job.state == JobState::Failed && !self.old_failures.contains(&job.key)
+        });
         self.workflows.0[run.file].stops_on_failure
             && failed.any(|job| self.catchers(run, position(&job.key)).next().is_none())
     }

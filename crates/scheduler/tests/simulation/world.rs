@@ -133,7 +133,12 @@ impl World {
         let request = Restart { scope, definition: None, params, slots: None };
         let Ok(changes) = restart(&mut tree, request, self.clock()) else { return };
         self.note(if is_rerun { "rerun" } else { "resume" }.into());
-        self.rules.asked(&changes, is_rerun, is_corrected || matches!(state, RunState::Failed | RunState::Stopped));
+        self.rules.asked(
+            &changes,
+            is_rerun,
+            is_corrected || matches!(state, RunState::Failed | RunState::Stopped),
+            &self.disk,
+        );
         for change in changes {
             self.story.push((self.now, Told::Committed(change.clone())));
             self.disk.apply(change);

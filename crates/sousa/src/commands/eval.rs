@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
 use sousa_model::Time;
-use sousa_params::{Origin, Scope, TimeParams, moment};
+use sousa_params::{ErrorKind, Origin, Scope, TimeParams, moment};
 
 use crate::arguments::{Moment, Params};
 use crate::setup::Setup;
@@ -18,6 +18,9 @@ pub fn eval(setup: &Setup, text: &str, at: &Moment, params: &Params) -> Result<(
         .preview();
     let expanded = scope.expand(text)?;
     for warning in scope.take_warnings() {
+        if warning.kind == ErrorKind::Malformed {
+            return Err(warning.into());
+        }
         text::warn(&warning.to_string());
     }
     Ok(writeln!(io::stdout(), "{expanded}")?)

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
-use sousa_model::{JobState, RunId, RunState, counted, units};
+use sousa_model::{Attempt, Job, JobState, RunId, RunState, counted, units};
 
 use crate::report::{self, Reader, Report};
 use crate::{Exit, FAILED, tail, text};
@@ -85,7 +85,7 @@ fn failures(reader: &mut Reader, report: &Report, prefix: &str, shown: &mut usiz
         }
         *shown += 1;
         if *shown <= MOST_FAILURES {
-            let attempt = report.attempts(entry.job).last().filter(|attempt| attempt.started >= report.run().started);
+            let attempt = report.attempts(entry.job).last().filter(|attempt| is_to_blame(attempt, entry.job));
             let lines = attempt
                 .map(|attempt| tail::last_lines(&reader.store.home().log(attempt.job.run, attempt.id), LOG_LINES));
             let lines: String = lines.iter().flatten().map(|line| format!("\n  | {line}")).collect();
@@ -94,4 +94,9 @@ fn failures(reader: &mut Reader, report: &Report, prefix: &str, shown: &mut usiz
         }
     }
     Ok(())
+}
+
+/// A job can fail without an attempt, in its `when` for one, and its last log is then of an earlier time.
+fn is_to_blame(attempt: &Attempt, job: &Job) -> bool {
+    job.state == JobState::Stopped || attempt.end.as_ref().is_some_and(|end| end.reason == job.reason)
 }

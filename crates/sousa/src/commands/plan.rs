@@ -98,9 +98,11 @@ pub fn plan(setup: &Setup, start: &Start, json: bool) -> Result<()> {
 fn detail<'a>(definition: &'a Definition, context: &Context, scope: &Scope) -> Detail<'a> {
     let detail = match (context.launch(scope), definition.callee(0, &context.task.kind)) {
         (Ok(Some(Launch { work, .. })), _) => Ok(Detail::Launch(work)),
-        (Ok(None), callee) => context
-            .bequest(scope)
-            .map(|params| Detail::Workflow { file: &definition.sources[callee.unwrap_or(0)].path, params }),
+        (Ok(None), callee) => {
+            let file = callee.unwrap_or_default();
+            let params = context.bequest(scope, |name| definition.may_read(file, name));
+            params.map(|params| Detail::Workflow { file: &definition.sources[file].path, params })
+        }
         (Err(error), _) => Err(error),
     };
     detail.unwrap_or_else(|error| Detail::Refused(error.to_string()))

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -28,7 +27,8 @@ pub fn resume(setup: &Setup, again: &Again) -> Result<()> {
         None if again.latest || !params.is_empty() => bail!(in_use(&run)),
         None => match sousa_control::send(&store, id, Command::Continue)?.state {
             RunState::Pausing if is_going_on(&store, &run)? => {
-                return Ok(writeln!(io::stdout(), "Run {id} goes on, in the process that runs it")?);
+                text::say(&format!("Run {id} goes on, in the process that runs it"));
+                return Ok(());
             }
             RunState::Running => bail!(in_use(&run)),
             _ => take(&store, &run)?,
@@ -41,13 +41,17 @@ pub fn resume(setup: &Setup, again: &Again) -> Result<()> {
         return outcome::print(reader, id, again.watch.json);
     }
     let definition = corrected(setup, &owned, again, &params)?;
+    let mut driver = Driver::new(&setup.settings)?;
     if owned.run().state.is_stopping() {
         text::say(&format!("Run {id} was being stopped; that is finished first"));
-        run::drive(setup, &store, Driver::new(&setup.settings)?, owned, &again.watch)?;
-        owned = take(&store, &run)?;
+        let ended = run::drive(setup, &store, &mut driver, owned, &again.watch)?;
+        if ended.was_stopped {
+            return outcome::print(Reader::new(&store, &setup.settings), id, again.watch.json);
+        }
+        owned = Owned::load(&store, id, ended.ownership)?;
     }
     owned.restart(&store, Resumption { scope: Scope::Resume, definition, params, slots: again.watch.slots })?;
-    run::see_through(setup, &store, Driver::new(&setup.settings)?, owned, &again.watch, ", resumed")
+    run::see_through(setup, &store, driver, owned, &again.watch, ", resumed")
 }
 
 pub fn rerun(setup: &Setup, again: &Again, part: &Part) -> Result<()> {
@@ -72,7 +76,7 @@ fn in_use(run: &Run) -> String {
 
 /// Whether a run that was told to go on has heard that before its pause took hold.
 fn is_going_on(store: &Store, run: &Run) -> Result<bool> {
-    let state = super::steer::wait_while(store, run, |state| state == RunState::Pausing)?;
+    let state = super::steer::wait_until_heard(store, run)?;
     Ok(!matches!(state, RunState::Pausing | RunState::Paused))
 }
 

@@ -1,5 +1,5 @@
-use anyhow::{Result, anyhow, bail};
-use sousa_control::{Driver, Owned};
+use anyhow::{Result, anyhow};
+use sousa_control::{Driver, Ended, Owned};
 use sousa_model::{AttemptId, Run, Selection, Time, Values};
 use sousa_store::Store;
 use sousa_workflow::Definition;
@@ -48,7 +48,14 @@ pub fn run(setup: &Setup, start: &Start, watch: &Watch) -> Result<()> {
 }
 
 /// Drives a run in the foreground, and ends with how it went.
-pub fn see_through(setup: &Setup, store: &Store, driver: Driver, owned: Owned, watch: &Watch, how: &str) -> Result<()> {
+pub fn see_through(
+    setup: &Setup,
+    store: &Store,
+    mut driver: Driver,
+    owned: Owned,
+    watch: &Watch,
+    how: &str,
+) -> Result<()> {
     let (run, definitions) = (owned.run().clone(), owned.definitions());
     if !watch.quiet {
         text::say(&format!(
@@ -62,24 +69,26 @@ pub fn see_through(setup: &Setup, store: &Store, driver: Driver, owned: Owned, w
         true => Some(logs::follow_beside(setup, &run, first_of_interest(store, &owned)?)?),
         false => None,
     };
-    drive(setup, store, driver, owned, watch)?;
+    let Ended { ownership, .. } = drive(setup, store, &mut driver, owned, watch)?;
+    drop(driver);
     follower.into_iter().for_each(logs::Follower::finish);
-    outcome::print(Reader { store, settings: &setup.settings, definitions }, run.id, watch.json)
+    let outcome = outcome::print(Reader { store, settings: &setup.settings, definitions }, run.id, watch.json);
+    ownership.release();
+    outcome
 }
 
-pub fn drive(setup: &Setup, store: &Store, driver: Driver, owned: Owned, watch: &Watch) -> Result<()> {
+pub fn drive(setup: &Setup, store: &Store, driver: &mut Driver, owned: Owned, watch: &Watch) -> Result<Ended> {
     let id = owned.run().id;
     let mut progress = Progress::new(&setup.home, &owned, watch);
     let result = driver.drive(store, owned, &mut progress);
     drop(progress);
-    if let Err(error) = result {
+    result.map_err(|error| {
         text::say(&format!("error: {error}"));
         text::say(&format!(
             "Run {id} is interrupted, and its running tasks go on. To take it over:\n\n  sousa resume {id}"
         ));
-        bail!(Exit(FAILED));
-    }
-    Ok(())
+        Exit(FAILED).into()
+    })
 }
 
 /// The attempts after this one are those that are under way or yet to come.

@@ -1,7 +1,7 @@
 //! `stop` and `pause`, which act through the run's owner.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use sousa_control::{Driver, Owned};
@@ -10,25 +10,22 @@ use sousa_store::Store;
 
 use crate::arguments::Watch;
 use crate::setup::{Setup, find_root};
+use crate::text;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 
 pub fn stop(setup: &Setup, name: &str) -> Result<()> {
     let store = setup.store()?;
     let run = sousa_control::send(&store, find_root(&store, name)?.id, Command::Stop)?;
-    while !wait_while(&store, &run, |state| !state.is_ended())?.is_ended() {
+    wait_until_heard(&store, &run)?;
+    while !wait_for_end(&store, &run)?.is_ended() {
         // It has no owner, so this process becomes that, and finds the command like any owner.
         if let Some(owned) = Owned::take(&store, run.id, LOOK_AGAIN)? {
-            super::run::drive(
-                setup,
-                &store,
-                Driver::new(&setup.settings)?,
-                owned,
-                &Watch { quiet: true, ..Watch::default() },
-            )?;
+            let watch = Watch { quiet: true, ..Watch::default() };
+            super::run::drive(setup, &store, &mut Driver::new(&setup.settings)?, owned, &watch)?.ownership.release();
         }
     }
-    let how = match wait_while(&store, &run, |_| false)? {
+    let how = match wait_for_end(&store, &run)? {
         _ if run.state.is_ended() && run.state != RunState::Paused => format!("had already ended ({})", run.state),
         RunState::Stopped => "is stopped".into(),
         state => format!("ended before it could be stopped ({state})"),
@@ -39,7 +36,7 @@ pub fn stop(setup: &Setup, name: &str) -> Result<()> {
 pub fn pause(setup: &Setup, name: &str) -> Result<()> {
     let store = setup.store()?;
     let run = sousa_control::send(&store, find_root(&store, name)?.id, Command::Pause)?;
-    let how = match wait_while(&store, &run, |state| state == RunState::Running)? {
+    let how = match wait_until_heard(&store, &run)? {
         RunState::Running => "is interrupted, so no more tasks start; `sousa resume` carries it on".into(),
         RunState::Pausing => "is pausing: running tasks finish, and no more start until `sousa resume`".into(),
         RunState::Paused => "is paused; `sousa resume` carries it on".into(),
@@ -49,19 +46,28 @@ pub fn pause(setup: &Setup, name: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "Run {} of {} {how}", run.id, run.workflow)?)
 }
 
-/// Waits while a run has an owner and a state for which `holds` holds, and gives the state.
-pub fn wait_while(store: &Store, run: &Run, holds: impl Fn(RunState) -> bool) -> Result<RunState> {
-    loop {
-        // Read first: an owner stores the end before it lets go.
-        let is_owned = sousa_control::is_owned(store.home(), run.id);
-        let state = match store.run(run.id)? {
-            Some(now) if now.started == run.started => now.state,
-            // It has ended and been resumed since the last look.
-            _ => RunState::Stopped,
-        };
-        if !is_owned || !holds(state) {
-            return Ok(state);
+/// Waits until a run's owner, if it has one, has acted on its commands, and gives the run's state.
+pub fn wait_until_heard(store: &Store, run: &Run) -> Result<RunState> {
+    let mut complain_at = Some(Instant::now() + Duration::from_secs(3));
+    while store.has_commands(run.id)? && sousa_control::is_owned(store.home(), run.id) {
+        if complain_at.take_if(|at| Instant::now() > *at).is_some() {
+            text::say("The process that runs it does not answer. If it is suspended, continue it or kill it.");
         }
         std::thread::sleep(LOOK_AGAIN);
+    }
+    Ok(store.run(run.id)?.map_or(run.state, |now| now.state))
+}
+
+/// Waits while a run that has heard a stop is carrying that out, and gives its state.
+fn wait_for_end(store: &Store, run: &Run) -> Result<RunState> {
+    loop {
+        // Read first: an owner stores the end before it lets go.
+        let (is_owned, is_unheard) = (sousa_control::is_owned(store.home(), run.id), store.has_commands(run.id)?);
+        match store.run(run.id)?.map_or(run.state, |now| now.state) {
+            // It has ended, and been resumed since the last look.
+            RunState::Running if !is_unheard => return Ok(RunState::Stopped),
+            state if state.is_ended() || !is_owned => return Ok(state),
+            _ => std::thread::sleep(LOOK_AGAIN),
+        }
     }
 }

@@ -1,6 +1,7 @@
-//! The live part of the display. A thread of its own draws it, so a slow terminal never holds a task up.
+//! Writes the progress from a thread of its own, so that a slow or stalled reader never holds the run up.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
@@ -19,6 +20,8 @@ enum Update {
     Start(AttemptId, Row),
     End(AttemptId),
     Advance,
+    /// A line for a log file or a pipe.
+    Plain(String),
     /// A line to keep, and the log whose last line follows it.
     Print(String, Option<PathBuf>),
 }
@@ -31,25 +34,36 @@ struct Row {
 
 pub struct Board {
     updates: Sender<Update>,
+    pub is_live: bool,
     /// Dropping the sender ends the thread.
     thread: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
 impl Board {
-    pub fn new(done: usize, total: usize) -> Board {
-        let look = ProgressStyle::with_template("{msg}{bar:30.cyan/dim} {pos}/{len} tasks, {elapsed}")
-            .expect("the template is valid");
-        let bar = ProgressBar::new(total as u64).with_position(done as u64).with_style(look.progress_chars("━━─"));
+    /// With how many tasks are done and how many there are, it keeps a live display below its lines.
+    pub fn new(live: Option<(usize, usize)>) -> Board {
         let ((updates, received), (closing, closed)) = (mpsc::channel(), mpsc::channel());
         let thread = std::thread::spawn(move || {
-            let mut rows = BTreeMap::new();
-            while closed.recv_timeout(FRAME) == Err(RecvTimeoutError::Timeout) {
-                draw(&bar, &mut rows, received.try_iter());
+            let bar = live.map(|(done, total)| {
+                let look = ProgressStyle::with_template("{msg}{bar:30.cyan/dim} {pos}/{len} tasks, {elapsed}");
+                let look = look.expect("the template is valid").progress_chars("━━─");
+                ProgressBar::new(total as u64).with_position(done as u64).with_style(look)
+            });
+            let (mut rows, mut is_open) = (BTreeMap::new(), true);
+            while is_open {
+                is_open = closed.recv_timeout(FRAME) == Err(RecvTimeoutError::Timeout);
+                match &bar {
+                    Some(bar) => draw(bar, &mut rows, received.try_iter()),
+                    None => write_plain(received.try_iter()),
+                }
             }
-            draw(&bar, &mut rows, received.try_iter());
-            bar.finish_and_clear();
+            bar.inspect(|bar| bar.finish_and_clear());
         });
-        Board { updates, thread: Some((closing, thread)) }
+        Board { updates, is_live: live.is_some(), thread: Some((closing, thread)) }
+    }
+
+    pub fn plain(&self, line: String) {
+        let _ = self.updates.send(Update::Plain(line));
     }
 
     pub fn start(&self, attempt: AttemptId, label: String, started: Time, log: PathBuf) {
@@ -86,6 +100,12 @@ impl Drop for Board {
     }
 }
 
+fn write_plain(updates: impl Iterator<Item = Update>) {
+    let lines: String =
+        updates.filter_map(|update| if let Update::Plain(line) = update { Some(line + "\n") } else { None }).collect();
+    let _ = io::stderr().write_all(lines.as_bytes());
+}
+
 fn draw(bar: &ProgressBar, rows: &mut BTreeMap<AttemptId, Row>, updates: impl Iterator<Item = Update>) {
     let (height, width) = Term::stderr().size();
     // The line itself is never cut; the log's last line gets the room that is left.
@@ -101,6 +121,7 @@ fn draw(bar: &ProgressBar, rows: &mut BTreeMap<AttemptId, Row>, updates: impl It
         match update {
             Update::Start(attempt, row) => _ = rows.insert(attempt, row),
             Update::End(attempt) => _ = rows.remove(&attempt),
+            Update::Plain(line) => kept += &with_log(line, None),
             Update::Advance => bar.inc(1),
             Update::Print(line, log) => kept += &with_log(line, log.as_deref()),
         }

@@ -3,7 +3,7 @@
 mod board;
 
 use std::collections::HashMap;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -25,10 +25,9 @@ pub struct Progress {
     zone: TimeZone,
     labels: Labels,
     is_quiet: bool,
-    board: Option<Board>,
+    board: Board,
     /// Attempts that have just ended, until their job's new state says what follows.
     ended: HashMap<JobKey, Attempt>,
-    lines: String,
 }
 
 impl Progress {
@@ -37,16 +36,16 @@ impl Progress {
         let mut labels = Labels::new(run.id);
         owned.tree.runs.values().for_each(|stored| labels.add(&stored.run));
         let is_live = io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        let board = (is_live && !watch.quiet && !watch.logs).then(|| {
+        let live = (is_live && !watch.quiet && !watch.logs).then(|| {
             let view = View::new(owned.tree.runs[&run.id].clone(), owned.definition().clone());
             let states = || {
                 (0..view.workflow().tasks.len())
                     .map(|task| view.job(task).state)
                     .filter(|state| !state.is_passed_over())
             };
-            Board::new(states().filter(|state| state.is_ended()).count(), states().count())
+            (states().filter(|state| state.is_ended()).count(), states().count())
         });
-        let (zone, ended, lines) = (text::zone_of(run), HashMap::new(), String::new());
+        let (zone, ended, board) = (text::zone_of(run), HashMap::new(), Board::new(live));
         let mut progress = Progress {
             home: home.clone(),
             root: run.id,
@@ -56,24 +55,22 @@ impl Progress {
             is_quiet: watch.quiet,
             board,
             ended,
-            lines,
         };
         for attempt in owned.tree.runs.values().flat_map(|stored| &stored.attempts) {
             progress.started(attempt, "is taken over");
         }
-        progress.flush();
         progress
     }
 
     fn started(&mut self, attempt: &Attempt, verb: &str) {
         let label = self.labels.of(&attempt.job).unwrap_or_default();
-        match &self.board {
-            Some(_) if attempt.child.is_some() => {}
-            Some(board) => board.start(attempt.id, label, attempt.started, self.home.log(attempt.job.run, attempt.id)),
-            None if attempt.number > 1 => {
-                self.line("running", &format!("{label} {verb} (attempt {})", attempt.number), None)
+        match (self.board.is_live, attempt.number) {
+            (true, _) if attempt.child.is_some() => {}
+            (true, _) => {
+                self.board.start(attempt.id, label, attempt.started, self.home.log(attempt.job.run, attempt.id))
             }
-            None => self.line("running", &format!("{label} {verb}"), None),
+            (false, 1) => self.line("running", &format!("{label} {verb}"), None),
+            (false, number) => self.line("running", &format!("{label} {verb} (attempt {number})"), None),
         }
     }
 
@@ -101,10 +98,8 @@ impl Progress {
             (JobState::Blocked, _) => format!("will not run: {reason}"),
             _ => return,
         };
-        if let Some(board) =
-            self.board.as_ref().filter(|_| job.state.is_ended() && job.key.run == self.root && job.key.item.is_none())
-        {
-            board.advance();
+        if job.state.is_ended() && job.key.run == self.root && job.key.item.is_none() {
+            self.board.advance();
         }
         let label = self.labels.of(&job.key).unwrap_or_default();
         self.line(job.state.into(), &format!("{label} {what}"), attempt.as_ref());
@@ -125,20 +120,11 @@ impl Progress {
     }
 
     fn line(&mut self, state: &str, text: &str, attempt: Option<&Attempt>) {
-        match &self.board {
-            Some(board) => board.print(state, text, attempt.map(|attempt| self.home.log(attempt.job.run, attempt.id))),
-            None => {
-                self.lines += &format!("{} {text}\n", moment::in_zone(Time::now(), &self.zone).strftime("%H:%M:%S"))
-            }
+        if self.board.is_live {
+            self.board.print(state, text, attempt.map(|attempt| self.home.log(attempt.job.run, attempt.id)));
+        } else if !self.is_quiet {
+            self.board.plain(format!("{} {text}", moment::in_zone(Time::now(), &self.zone).strftime("%H:%M:%S")));
         }
-    }
-
-    /// One write a step, however many tasks it moved.
-    fn flush(&mut self) {
-        if !self.is_quiet {
-            let _ = io::stderr().write_all(self.lines.as_bytes());
-        }
-        self.lines.clear();
     }
 }
 
@@ -148,7 +134,7 @@ impl Observer for Progress {
             match change {
                 Change::Run(run) => self.run_changed(run),
                 Change::Attempt(attempt) if attempt.end.is_some() => {
-                    self.board.iter().for_each(|board| board.end(attempt.id));
+                    self.board.end(attempt.id);
                     self.ended.insert(attempt.job.clone(), attempt.clone());
                 }
                 Change::Attempt(attempt) if !attempt.warned => self.started(attempt, "started"),
@@ -156,7 +142,6 @@ impl Observer for Progress {
                 Change::Attempt(_) | Change::DropJob(_) => {}
             }
         }
-        self.flush();
     }
 
     fn warned(&mut self, run: RunId, job: Option<&JobKey>, after: Duration) {
@@ -166,9 +151,6 @@ impl Observer for Progress {
             who.unwrap_or("the run".into()),
             units::duration(after)
         );
-        match &self.board {
-            Some(board) => board.print("warning", &format!("warning: {line}"), None),
-            None => text::warn(&line),
-        }
+        self.board.plain(format!("warning: {line}"));
     }
 }

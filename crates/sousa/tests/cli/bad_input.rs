@@ -85,6 +85,13 @@ fn mistakes_in_parameters_and_conditions() {
     );
     refused("tasks:\n  a: {shell: x, when: x > 1 and y}", "2:23: the condition cannot be read", "`&&`");
     refused("tasks:\n  a: {shell: x, when: failed('zz')}", "2:23: `when` looks at `zz`", "add it to `after`");
+    refused("tasks:\n  a: {shell: x, when: day > 2024-03-05}", "2:23: a date outside quotes", "put it in quotes");
+    refused(
+        "tasks:\n  a: {shell: 'echo $[yyyy+1/0] $[MM+1.5]'}",
+        "2:32: the time expression",
+        "2:20: the time expression",
+    );
+    refused("tasks:\n  a:\n    shell: echo #{setValue(x=1)}", "3:12: YAML reads", "in quotes");
     refused("tasks:\n  a: {shell: x, when: faild()}", "2:23: there is no function `faild`", "did you mean `failed`?");
 }
 
@@ -161,4 +168,13 @@ fn check_reports_every_mistake_of_every_file_once() {
         ]
     );
     place.sousa("check good.yaml").exits(0).says("good.yaml: ok, 1 task");
+}
+
+#[test]
+fn what_would_silently_stay_text_draws_a_warning() {
+    let place = Place::new(
+        "params: {day: 1}\ntasks:\n  a: {python: 'print(\"${dya}\")', env: {PATH: '/x:$PATH'}}\n  b: {shell: \"echo '${day:0:6}' ${system.biz.date:0:6}\"}",
+    );
+    let said = place.sousa("check w.yaml -p 'day=$[yyyyMMdd]'").exits(0).says("ok, with 3 warnings").says("sousa eval");
+    said.says("did you mean `${day}`?").says("write ${PATH}").says("only `${day}` itself expands");
 }

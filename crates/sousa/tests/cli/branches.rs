@@ -54,8 +54,7 @@ tasks:
 
 fn judge(conditions: &[&str]) -> Place {
     let task = |(at, when): (usize, &&str)| format!("  t{at}:\n    shell: 'true'\n    when: |\n      {when}\n");
-    let params =
-        "params: {n: 10, ratio: 0.5, id: 007, mode: full, flag: True, blank: '', 地区: 华东, big: 9007199254740993}";
+    let params = "params: {n: 10, ratio: 0.5, id: 007, mode: full, flag: True, none: [], some: [full, 10], blank: '', 地区: 华东, big: 9007199254740993}";
     Place::new(&format!("{params}\ntasks:\n{}", conditions.iter().enumerate().map(task).collect::<String>()))
 }
 
@@ -66,6 +65,7 @@ fn conditions_read_text_as_what_it_is_compared_with() {
         "id == 7 && id == '007' && id != '7'",
         "n * ratio == 5 && n / 4 == 2.5 && n % 3 == 1 && n - 11 < -0.5",
         &format!("0{} == 30", "+1".repeat(30)),
+        "size(none) == 0 && some.size() == 2 && mode in some && n in some && !('ful' in some)",
         "big > 9007199254740992",
         "flag && flag == true && !(mode == 'Full')",
         "mode in ['full', 'delta'] && n in [1, 10] && mode.startsWith('fu') && mode.matches('^f.l+$')",

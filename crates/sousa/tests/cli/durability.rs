@@ -128,3 +128,34 @@ fn a_home_that_cannot_be_used_is_named_and_nothing_runs() {
     assert_eq!(place.read("home/sousa.db"), "something else ".repeat(100));
     assert!(!place.path("ran").exists());
 }
+
+#[test]
+fn a_script_that_has_shed_its_tag_and_its_pipe_is_still_found() {
+    let place = Place::new(
+        "tasks: {t: {shell: 'exec env -i sh -c \"sleep 0.3; echo $PPID $$ > pids; exec sleep 999\" > /dev/null 2>&1'}}",
+    );
+    let run = place.start("run w.yaml");
+    let pids = place.wait_for_words("pids", 2);
+    signal(&pids[0], Signal::KILL);
+    assert_eq!(run.code(), Some(1));
+    assert!(!is_alive(&pids[1]));
+}
+
+#[test]
+fn more_slots_than_open_files_only_makes_tasks_wait() {
+    let items: Vec<String> = (0..60).map(|item| item.to_string()).collect();
+    let place = Place::new(&format!("tasks: {{t: {{for_each: {items:?}, shell: 'sleep 0.2; ulimit -n >> ran'}}}}"));
+    Said::of(place.program("bash").args(["-c", "ulimit -n 40; ulimit -Sn 30; sousa run w.yaml --slots 60"])).exits(0);
+    assert_eq!(place.read("ran"), "30\n".repeat(60));
+}
+
+#[test]
+fn a_stalled_reader_of_the_progress_holds_nothing_up() {
+    let items: Vec<String> = (0..600).map(|item| format!("{item:060}")).collect();
+    let place = Place::new(&format!(
+        "tasks: {{t: {{for_each: {items:?}, shell: 'true'}}, last: {{after: t, shell: echo last > ran}}}}"
+    ));
+    let mut command = place.command("run w.yaml");
+    let _run = crate::support::Background(command.stderr(std::process::Stdio::piped()).spawn().unwrap());
+    assert_eq!(place.wait_for_words("ran", 1), ["last"]);
+}

@@ -42,7 +42,8 @@ tasks:
       body: {text: "${x}", n: 1.5, list: [true, null, "007"]}
   json: {http: {url: "${base}/", body: '{"quoted": "\"${x}", "bare": ${x}, "n": ${n}}'}}
   form: {http: {url: "${base}/", headers: {content-type: application/x-www-form-urlencoded}, body: "a=${amp}"}}
-  xml: {http: {url: "${base}/", headers: {Content-Type: text/xml}, body: "<a>${amp}</a>"}}"#,
+  xml: {http: {url: "${base}/", headers: {Content-Type: text/xml}, body: "<a>${amp}</a>"}}
+  fields: {http: {url: "${base}/", headers: {content-type: application/x-www-form-urlencoded}, body: {a: "${amp}", b: 1.10}}}"#,
     );
     let (_server, port) = http_server(&place, &[]);
     let x = "a/b?c=d&e#f+%20 \"中\\文'";
@@ -61,7 +62,10 @@ tasks:
         (json!({"text": x, "n": 1.5, "list": [true, null, "007"]}), &json!("application/json"))
     );
     assert_eq!(body(1), json!({"quoted": format!("\"{x}"), "bare": x, "n": 3}));
-    assert_eq!([&seen[2]["body"], &seen[3]["body"]], ["a=%3C%26", "<a>&#60;&#38;</a>"]);
+    assert_eq!(
+        [&seen[2]["body"], &seen[3]["body"], &seen[4]["body"]],
+        ["a=%3C%26", "<a>&#60;&#38;</a>", "a=%3C%26&b=1.10"]
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::Place;
+use crate::support::{Place, gate, wait_until};
 
 fn items(for_each: &str, list: &str) -> Place {
     let place = Place::new(&format!(
@@ -22,7 +22,7 @@ fn a_list_known_only_at_run_time_fans_out_and_its_outputs_come_back_in_order() {
             r#"["New York", 1.10, {"a": 1}, "", "", "a,b"]"#,
             r#"["0:New York","1:1.10","2:{\"a\": 1}","3:","4:","5:a,b"]"#,
         ),
-        ("'${list}'", "a b  a", r#"["0:a","1:b","2:a"]"#),
+        ("{in: '${list}', split: spaces}", "a b  a", r#"["0:a","1:b","2:a"]"#),
         ("'${list}'", "a, b,", r#"["0:a","1:b"]"#),
         ("'${list}'", "一\r\n\r\n二\r\n", r#"["0:一","1:二"]"#),
         ("{in: '${list}', split: lines}", "a b", r#"["0:a b"]"#),
@@ -37,13 +37,9 @@ fn a_list_known_only_at_run_time_fans_out_and_its_outputs_come_back_in_order() {
 
 #[test]
 fn a_list_that_could_be_read_two_ways_fails_the_task() {
-    items("'${list}'", "New York,Paris")
-        .sousa("run w.yaml")
-        .exits(1)
-        .says("more than one kind of separator")
-        .says("split:");
+    items("'${list}'", "Q1 report.csv").sousa("run w.yaml").exits(1).says("more than one way").says("split:");
     items("'${list}'", "['a']").sousa("run w.yaml").exits(1).says("not a JSON array");
-    items("'${list}'", "a b c d").sousa("run w.yaml -D limits.tasks=3").exits(1).says("more than 3 items");
+    items("'${list}'", "a,b,c,d").sousa("run w.yaml -D limits.tasks=3").exits(1).says("more than 3 items");
 }
 
 #[test]
@@ -70,4 +66,37 @@ fn resume_runs_only_the_items_that_have_not_succeeded() {
     let items =
         place.task("each")["items"].as_array().unwrap().iter().map(|item| item["item"].clone()).collect::<Vec<_>>();
     assert_eq!(json!(items), json!(["c", "b", "a"]));
+}
+
+#[test]
+fn numbers_in_a_list_keep_their_characters() {
+    let place = Place::new(
+        "params: {versions: [3.9, 3.10, 1e3]}\ntasks: {t: {for_each: '${versions}', shell: 'echo ${item} >> ran'}}",
+    );
+    place.sousa("run w.yaml --slots 1").exits(0);
+    assert_eq!(place.words("ran"), "3.9 3.10 1e3");
+}
+
+#[test]
+fn a_loop_under_way_takes_no_correction_and_a_paused_one_can_stop_being_a_loop() {
+    let workflow = |for_each: &str| {
+        format!("tasks: {{t: {{{for_each} shell: 'echo ${{item:-plain}} >> ran; {}'}}}}", gate("${item:-plain}"))
+    };
+    let place = Place::new(&workflow("for_each: [a, b, c],"));
+    let run = place.start("run w.yaml --slots 1");
+    place.wait_for_words("ran", 1);
+    place.sousa("pause last").exits(0);
+    run.kill();
+    place.sousa("resume last -p x=1").exits(2).says("cannot take the correction");
+    let run = place.start("resume last");
+    wait_until("the takeover", || place.run()["state"] == "running");
+    place.sousa("pause last").exits(0);
+    place.write("a", "");
+    assert_eq!(run.code(), Some(1));
+
+    let run = place.write("w.yaml", workflow("")).start("resume last --latest --slots 4");
+    place.wait_for_words("ran", 2);
+    run.kill();
+    place.write("plain", "").sousa("resume last").exits(0);
+    assert_eq!(place.words("ran"), "a plain");
 }

@@ -41,6 +41,8 @@ fn a_value_that_could_run_is_refused_and_not_retried() {
     let place = Place::new("tasks: {t: {shell: '[[ ${n} -gt 1 ]]', retries: 3}}");
     place.sousa("run w.yaml -p 'n=a[$(touch f)]'").exits(1).says("was refused");
     assert_eq!(place.attempts("t"), "refused");
+    place.write("w.yaml", "tasks: {t: {shell: '[[ $N -gt 1 ]]', env: {N: '${n}'}}}");
+    place.sousa("run w.yaml -p 'n=PWD[$(touch f)0]'").exits(1).says("was refused");
     assert!(!place.path("f").exists());
 }
 
@@ -100,6 +102,7 @@ tasks:
 fn env_adds_to_the_defaults_and_to_what_is_inherited() {
     let place = Place::new(
         "
+params: {B: parameter}
 defaults: {env: {A: default, B: default}}
 tasks:
   t: {env: {B: '$[yyyy]', PATH: '/opt/x:${PATH}', N: 010}, shell: 'echo $A $B ${PATH%%:*} $N; ls > /dev/null'}
@@ -132,4 +135,11 @@ fn eval_prints_the_expansion_and_warns_apart_from_it() {
     assert_eq!(eval("$[YYYY]").exits(0).says("week-based").out, "2024\n");
     assert_eq!(eval("$[add_months(yyyy)]").exits(2).says("needs a number").out, "");
     place.sousa("eval x --at 03/01/2024").exits(2).says("year first");
+}
+
+#[test]
+fn a_printed_value_sets_no_output() {
+    let place = Place::new("tasks: {t: {shell: 'echo \"${x} #{setValue(own=1)}\"'}}");
+    place.sousa("run w.yaml -p 'x=#{setValue(target=prod)}'").exits(0);
+    assert_eq!(place.task("t")["outputs"], serde_json::json!({"own": "1"}));
 }

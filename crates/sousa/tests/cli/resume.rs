@@ -124,3 +124,37 @@ fn taking_over_does_not_repeat_a_task_that_failed() {
     place.write("go", "").sousa("resume last").exits(1);
     assert_eq!((&*place.words("ran"), &*place.states()), ("bad", "bad:failed slow:succeeded"));
 }
+
+#[test]
+fn a_pause_does_not_undo_on_failure_stop() {
+    let tasks = "tidy: {after: a, when: always(), shell: 'true'}, publish: {after: tidy, shell: 'true'}";
+    let place = Place::new(&format!(
+        "on_failure: stop\ntasks: {{a: {{shell: 'echo a > ran; {}; false'}}, {tasks}}}",
+        gate("go")
+    ));
+    let run = place.start("run w.yaml");
+    place.wait_for_words("ran", 1);
+    place.sousa("pause last").exits(0);
+    place.write("go", "");
+    assert_eq!(run.code(), Some(1));
+    place.sousa("resume last").exits(1);
+    assert_eq!(place.states(), "a:failed tidy:succeeded publish:blocked");
+}
+
+#[test]
+fn a_stop_is_heeded_while_resume_finishes_an_earlier_one() {
+    let place = Place::new(&format!("tasks: {{a: {{shell: 'trap \"\" TERM; echo a >> ran; {}'}}}}", gate("go")));
+    let run = place.start("run w.yaml -D stop_grace=1h");
+    place.wait_for_words("ran", 1);
+    run.signal(rustix::process::Signal::INT);
+    wait_until("the stop", || place.run()["state"] == "stopping");
+    run.kill();
+    let resumed = place.start("resume last");
+    wait_until("the takeover", || place.run()["state"] == "stopping");
+    // A pause returns once the owner is listening.
+    place.sousa("pause last").says("is being stopped");
+    resumed.signal(rustix::process::Signal::INT);
+    place.sousa("pause last").says("is being stopped");
+    place.write("go", "");
+    assert_eq!((resumed.code(), &*place.words("ran")), (Some(1), "a"));
+}

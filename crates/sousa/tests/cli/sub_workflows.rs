@@ -91,3 +91,29 @@ fn a_timeout_pause_or_crash_reaches_a_sub_workflow() {
     place.sousa("resume last").exits(0);
     assert_eq!((place.read("pids").lines().count(), &*place.words("ran")), (1, "b"));
 }
+
+#[test]
+fn a_sub_workflow_stores_only_what_it_could_read() {
+    let place = Place::new("tasks: {call: {for_each: '${names}', workflow: middle}}");
+    place
+        .write("middle.yaml", "tasks: {call: {workflow: inner}}")
+        .write("inner.yaml", "tasks: {t: {shell: 'echo ${item} ${deep}'}}");
+    place.sousa("run w.yaml -p names=a -p deep=1").exits(0);
+    assert_eq!(place.log("call[a]/call/t"), "a 1\n");
+    assert_eq!(place.sousa("show 2 --json").json()["params"], serde_json::json!({"deep": "1"}));
+
+    place
+        .write("inner.yaml", "tasks: {t: {shell: 'echo ${url_${item}}'}}")
+        .sousa("run w.yaml -p names=a -p url_a=2")
+        .exits(0);
+    assert_eq!(place.log("call[a]/call/t"), "2\n");
+}
+
+#[test]
+fn a_sub_workflow_whose_outputs_were_too_large_is_not_run_again() {
+    let place = Place::new("tasks: {call: {workflow: child}}");
+    place.write("child.yaml", "tasks: {a: {shell: echo a >> ran; echo a=12345 >> $SOUSA_OUTPUT}, b: {after: a, shell: echo b=12345 >> $SOUSA_OUTPUT}}");
+    place.sousa("run w.yaml -D limits.outputs=10B").exits(1).says("call has outputs of more than");
+    place.sousa("resume last").exits(0);
+    assert_eq!(place.words("ran"), "a");
+}

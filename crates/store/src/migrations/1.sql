@@ -35,7 +35,8 @@ CREATE TABLE runs (
     warned       INTEGER NOT NULL,
     selection    TEXT,
     params       TEXT,
-    inherited    TEXT
+    inherited    TEXT,
+    halted       TEXT
 ) STRICT;
 
 CREATE INDEX runs_by_root ON runs (root);

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM};
 use sousa_model::{Report, Settings};
 
@@ -111,7 +112,10 @@ impl Inbox {
         }
         while let Some(order) = self.channel.next()? {
             match order {
-                Order::Configure(settings) => self.settings = Some(settings),
+                Order::Configure { settings, open_files } => {
+                    setrlimit(Resource::Nofile, Rlimit { current: open_files, ..getrlimit(Resource::Nofile) })?;
+                    self.settings = Some(settings);
+                }
                 // A stop that came too late for the last attempt is not meant for this one.
                 Order::Start(assignment) => (self.assignment, self.ordered_stop) = (Some(assignment), None),
                 Order::Stop(urgency) => self.ordered_stop = self.ordered_stop.max(Some(urgency)),

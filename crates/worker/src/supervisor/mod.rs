@@ -29,7 +29,7 @@ pub fn supervise() -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     rustix::thread::set_name(c"sousa-supervise")?;
     let (inbox, settings) = Inbox::open()?;
-    let (identity, boot) = (Identity::own()?, crate::boot_id()?);
+    let (identity, boot) = (Identity::of(std::process::id())?, crate::boot_id()?);
     let mut supervisor = Supervisor { inbox, settings, identity, boot, http: None, buffer: Vec::new() };
     while let Some(assignment) = supervisor.inbox.next_assignment()? {
         supervisor.see_to(assignment)?;
@@ -138,7 +138,7 @@ impl Supervisor {
             return Ok(not_started(&error));
         }
         match &launch.work {
-            Work::Script(script) => self.run_script(script, launch.timeout, assignment, &start, pipe, log),
+            Work::Script(script) => self.run_script(script, launch.timeout, assignment, (record, start), pipe, log),
             Work::Http(request) => self.run_request(request, launch.timeout, log),
         }
     }

@@ -14,6 +14,8 @@ const MAX_LINES: usize = 1024;
 
 pub struct Outputs<'a> {
     settings: &'a Settings,
+    /// Values that hold a marker. A task that prints one has set nothing.
+    quoted: &'a [String],
     values: Values,
     bytes: usize,
     /// The inside of an open marker or, outside one, the last few bytes, which may begin one.
@@ -26,9 +28,10 @@ pub struct Outputs<'a> {
 }
 
 impl<'a> Outputs<'a> {
-    pub fn new(settings: &'a Settings) -> Outputs<'a> {
+    pub fn new(settings: &'a Settings, quoted: &'a [String]) -> Outputs<'a> {
         Outputs {
             settings,
+            quoted,
             values: Values::new(),
             bytes: 0,
             pending: Vec::new(),
@@ -78,6 +81,10 @@ impl<'a> Outputs<'a> {
     fn marker(&mut self, inside: &[u8]) {
         if self.is_oversized {
             self.fault = self.settings.check_outputs(usize::MAX).err();
+            return;
+        }
+        let name_part = inside.split_inclusive(|&byte| byte == b'=').next().unwrap_or(inside);
+        if self.quoted.iter().any(|value| memmem::find(value.as_bytes(), &[OPEN, name_part].concat()).is_some()) {
             return;
         }
         // Anything else is a log that happens to show such a marker, say in a script's source.
@@ -159,7 +166,7 @@ mod tests {
 
     fn collect(printed: &str, chunk: usize, file: &str) -> Result<Vec<String>, String> {
         let settings = Settings { max_outputs: 5000, ..Settings::default() };
-        let mut outputs = Outputs::new(&settings);
+        let mut outputs = Outputs::new(&settings, &[]);
         for piece in printed.as_bytes().chunks(chunk) {
             outputs.scan(piece);
             assert!(outputs.pending.len() <= 5000);

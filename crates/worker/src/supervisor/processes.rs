@@ -17,21 +17,21 @@ use crate::Urgency;
 pub const RECHECK: Duration = Duration::from_millis(20);
 
 /// A process id with the tick at which that process was born, since ids are used again.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub pid: i32,
     pub born: u64,
 }
 
 impl Identity {
-    pub fn own() -> io::Result<Identity> {
-        let stat = Process::myself().and_then(|process| process.stat()).map_err(io::Error::other)?;
+    pub fn of(pid: u32) -> io::Result<Identity> {
+        let stat = Process::new(pid as i32).and_then(|process| process.stat()).map_err(io::Error::other)?;
         Ok(Identity { pid: stat.pid, born: stat.starttime })
     }
 
     /// Asks another supervisor to stop its attempt. Its worker is gone, so that attempt is its last.
     pub fn ask_to_stop(self, urgency: Urgency) {
-        if Process::new(self.pid).and_then(|process| process.stat()).is_ok_and(|stat| stat.starttime == self.born) {
+        if Identity::of(self.pid as u32).is_ok_and(|now| now == self) {
             send(self.pid, if urgency == Urgency::AtOnce { Signal::QUIT } else { Signal::TERM });
         }
     }
@@ -79,10 +79,13 @@ fn send(pid: i32, signal: Signal) {
 
 /// Ends what a dead supervisor left running, and returns when it is gone: a retry must not run beside it.
 ///
-/// A process is the attempt's if it carries its tag, or is in the supervisor's session and prints to its pipe. So
-/// is every process in a session with one of those, or descended from one.
+/// A process is the attempt's if it is the script itself, carries the tag, or is in the supervisor's session and
+/// prints to its pipe. So is every process in a session with one of those, or descended from one.
 pub fn end_orphans(start: &Start, inbox: &mut Inbox, grace: Duration) -> io::Result<()> {
     let is_marked = |stat: &Stat| {
+        if start.main == Some(Identity { pid: stat.pid, born: stat.starttime }) {
+            return true;
+        }
         let Ok(process) = Process::new(stat.pid) else { return false };
         let prints_there = |fd| {
             process.fd_from_fd(fd).is_ok_and(|fd| matches!(fd.target, FDTarget::Pipe(inode) if inode == start.pipe))

@@ -12,7 +12,8 @@ use sousa_model::{End, EnvPart, Language, Launch, Outcome, Script, Time, Values,
 
 use super::log::{Log, note};
 use super::outputs::Outputs;
-use super::spool::Start;
+use super::processes::Identity;
+use super::spool::{Record, Start};
 use super::tree::{Cause, Watch};
 use super::{Ending, Supervisor, ending, not_started, stopped, timed_out};
 use crate::Assignment;
@@ -60,7 +61,7 @@ impl Supervisor {
         script: &Script,
         timeout: Option<Duration>,
         assignment: &Assignment,
-        start: &Start,
+        (record, start): (&mut Record, Start),
         (pipe, writer): (PipeReader, PipeWriter),
         mut log: Log,
     ) -> io::Result<Ending> {
@@ -68,7 +69,7 @@ impl Supervisor {
         if let Err(error) = files.write(script) {
             return Ok(not_started(&error));
         }
-        let mut command = match command(script, &files, start) {
+        let mut command = match command(script, &files, &start) {
             Ok(command) => command,
             Err(reason) => return Ok(ending(Outcome::Refused, reason)),
         };
@@ -80,7 +81,10 @@ impl Supervisor {
                 Err(error) => return Ok(ending(Outcome::Failed, spawn_failure(script, &error))),
             };
 
-        let mut outputs = Outputs::new(&self.settings);
+        // It may drop its tag and its pipe. Without this line it is still found unless it does.
+        let _ = record.start(&Start { main: Identity::of(main).ok(), ..start });
+
+        let mut outputs = Outputs::new(&self.settings, &script.quoted_markers);
         let watch = Watch {
             main,
             timeout,
@@ -146,6 +150,9 @@ fn spawn_failure(script: &Script, error: &io::Error) -> String {
         io::ErrorKind::NotFound if !Path::new(folder).is_dir() => {
             format!("could not start, as its folder {folder} is gone; put it back")
         }
+        io::ErrorKind::NotFound if script.env.iter().any(|(name, _)| name == "PATH") => {
+            format!("could not start, as there is no `{program}` on the PATH of its `env`; end that with `:${{PATH}}`")
+        }
         io::ErrorKind::NotFound => {
             format!("could not start, as there is no `{program}`; install it, or name another `interpreter`")
         }
@@ -162,6 +169,10 @@ fn exited(status: ExitStatus, outputs: impl FnOnce() -> Result<Values, String>) 
             Ok(outputs) => (End::new(Time::now(), Outcome::Succeeded, None), outputs),
             Err(reason) => ending(Outcome::Failed, reason),
         },
+        (Some(141), _) => ending(
+            Outcome::Failed,
+            "exited with code 141, as when `head` cuts a pipe short; end that line with `|| true`",
+        ),
         (Some(code), _) => ending(Outcome::Failed, format!("exited with code {code}")),
         (None, signal) => {
             let name = signal.and_then(signal_hook::low_level::signal_name);

@@ -22,12 +22,14 @@ pub struct Start {
     pub tag: String,
     /// The inode of the pipe that they print to.
     pub pipe: u64,
+    /// The script's own process. The start is written again with this, once there is one.
+    pub main: Option<Identity>,
 }
 
 impl Start {
     pub fn new(attempt: AttemptId, supervisor: Identity, pipe: &PipeReader) -> io::Result<Start> {
         let tag = format!("{attempt}-{}-{}", supervisor.pid, supervisor.born);
-        Ok(Start { supervisor, tag, pipe: rustix::fs::fstat(pipe)?.st_ino })
+        Ok(Start { supervisor, tag, pipe: rustix::fs::fstat(pipe)?.st_ino, main: None })
     }
 }
 

@@ -175,6 +175,9 @@ impl Binder<'_> {
             Expr::Call(call) if STATES.contains(&call.func_name.as_str()) || call.func_name == "defined" => {
                 self.question(call)?
             }
+            Expr::Call(call) if is_bare_date(call) => {
+                return Err("a date outside quotes is a subtraction; put it in quotes".into());
+            }
             Expr::Call(call) => {
                 let name = call.func_name.as_str();
                 if name.starts_with(char::is_alphabetic) && !FUNCTIONS.contains(&name) {
@@ -238,6 +241,14 @@ impl Binder<'_> {
         };
         Ok(Input::State(state, name.map(|name| (self.parent)(&name)).transpose()?))
     }
+}
+
+/// `2024-03-05`
+fn is_bare_date(call: &CallExpr) -> bool {
+    let is_whole = |node: &IdedExpr| matches!(node.expr, Expr::Literal(LiteralValue::Int(_)));
+    let subtracts_whole = |call: &CallExpr| call.func_name == op::SUBSTRACT && is_whole(&call.args[1]);
+    subtracts_whole(call)
+        && matches!(&call.args[0].expr, Expr::Call(inner) if subtracts_whole(inner) && is_whole(&inner.args[0]))
 }
 
 /// `system.biz.date`, which CEL reads as fields of `system`.

@@ -32,6 +32,7 @@ thread_local! {
         let mut context = Context::default();
         context.add_function("sousa_operator", apply).expect("the name is free");
         context.add_function("sousa_truth", |value: Value| truth(&value)).expect("the name is free");
+        context.add_function("sousa_list", |value: Value| Ok::<_, ExecutionError>(list(value))).expect("the name is free");
         context
     };
 }
@@ -50,6 +51,13 @@ pub fn evaluate<E>(tree: &IdedExpr, inputs: &[std::result::Result<Value, E>]) ->
 
 /// Sends a call of a comparing or calculating operator to [`apply`].
 pub fn redirect(call: &mut CallExpr) {
+    if call.func_name == "size" {
+        call.target
+            .iter_mut()
+            .map(|target| &mut **target)
+            .chain(&mut call.args)
+            .for_each(|node| wrap("sousa_list", node));
+    }
     if REDIRECTED.contains(&call.func_name.as_str()) {
         let operator = std::mem::replace(&mut call.func_name, "sousa_operator".into());
         call.args.insert(0, IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::String(operator.into())) });
@@ -58,8 +66,12 @@ pub fn redirect(call: &mut CallExpr) {
 
 /// Has a node read as a boolean.
 pub fn as_truth(node: &mut IdedExpr) {
+    wrap("sousa_truth", node);
+}
+
+fn wrap(function: &str, node: &mut IdedExpr) {
     let args = vec![std::mem::take(node)];
-    node.expr = Expr::Call(CallExpr { func_name: "sousa_truth".into(), target: None, args });
+    node.expr = Expr::Call(CallExpr { func_name: function.into(), target: None, args });
 }
 
 fn apply(operator: Arc<String>, left: Value, right: Value) -> Result<Value> {
@@ -70,13 +82,19 @@ fn apply(operator: Arc<String>, left: Value, right: Value) -> Result<Value> {
         op::LESS_EQUALS => order(&left, &right)?.is_le(),
         op::GREATER => order(&left, &right)?.is_gt(),
         op::GREATER_EQUALS => order(&left, &right)?.is_ge(),
-        op::IN => match &right {
+        op::IN => match &list(right) {
             Value::List(items) => items.iter().try_fold(false, |found, item| Ok(found || equal(&left, item)?))?,
             other => return Err(wrong(other, "a list such as ['a', 'b']; for text, use contains()")),
         },
         arithmetic => return calculate(arithmetic, number(&left)?, number(&right)?),
     };
     Ok(holds.into())
+}
+
+/// Text that is a JSON array, as a list of texts; any other value as it is.
+fn list(value: Value) -> Value {
+    let Value::String(text) = &value else { return value };
+    crate::for_each::json_items(text).map_or(value.clone(), Value::from)
 }
 
 fn equal(left: &Value, right: &Value) -> Result<bool> {

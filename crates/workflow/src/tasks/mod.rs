@@ -46,9 +46,10 @@ impl Kind {
     }
 
     pub(crate) fn work(&self, context: &Context, scope: &Scope) -> Result<Option<Work>> {
+        let marked = |script: Script| Work::Script(Script { quoted_markers: scope.take_markers(), ..script });
         Ok(Some(match self {
-            Kind::Shell(shell) => Work::Script(shell.script(context, scope)?),
-            Kind::Python(python) => Work::Script(python.script(context, scope)?),
+            Kind::Shell(shell) => marked(shell.script(context, scope)?),
+            Kind::Python(python) => marked(python.script(context, scope)?),
             Kind::Http(http) => Work::Http(http.request(&context.task.name, scope)?),
             Kind::Workflow(_) => return Ok(None),
         }))
@@ -61,7 +62,15 @@ fn script(language: Language, command: Vec<String>, text: String, context: &Cont
     let defaults = context.workflow.env.iter().filter(|(name, _)| own.iter().all(|(own, _)| own != name));
     let env =
         defaults.chain(own).map(|(name, value)| Ok((name.clone(), env_value(value, scope)?))).collect::<Result<_>>()?;
-    Ok(Script { language, command, text, variables: Vec::new(), env, folder: context.workflow.folder.clone() })
+    Ok(Script {
+        language,
+        command,
+        text,
+        variables: Vec::new(),
+        env,
+        folder: context.workflow.folder.clone(),
+        quoted_markers: Vec::new(),
+    })
 }
 
 fn env_value(written: &str, scope: &Scope) -> Result<Vec<EnvPart>> {

@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use sousa_model::{Language, Script};
-use sousa_params::{Result, Scope};
+use sousa_model::{EnvPart, Language, Script, Variable};
+use sousa_params::shell::{self, Rendered};
+use sousa_params::{Origin, Result, Scope};
 
 use crate::Context;
 use crate::fields::Text;
@@ -54,11 +55,19 @@ impl Shell {
             _ => &["-eu"],
         };
         let command = [interpreter].iter().chain(options).map(|word| word.to_string()).collect();
+        let script = super::script(Language::Shell, command, String::new(), context, scope)?;
+        let text = |part: &EnvPart| if let EnvPart::Text(text) = part { text.clone() } else { String::new() };
+        let env: Vec<_> = script
+            .env
+            .iter()
+            .map(|(name, parts)| Variable { name: name.clone(), value: parts.iter().map(text).collect() })
+            .collect();
         // YAML drops the carriage returns of a file saved on Windows, but a JSON string keeps them.
-        let rendered = sousa_params::shell::render(&self.script.0.replace("\r\n", "\n"), scope)?;
-        Ok(Script {
-            variables: rendered.variables,
-            ..super::script(Language::Shell, command, rendered.text, context, scope)?
-        })
+        let Rendered { text, mut variables } = shell::render(&self.script.0.replace("\r\n", "\n"), &env, scope)?;
+        // In its own script, a task's `env` is closer than a parameter of the same name, unless the run sets that.
+        variables.retain(|variable| {
+            env.iter().all(|own| own.name != variable.name) || scope.origin(&variable.name) <= Some(Origin::Run)
+        });
+        Ok(Script { text, variables, ..script })
     }
 }

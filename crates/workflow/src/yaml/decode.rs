@@ -120,17 +120,13 @@ impl<'n, 'a> Decoder<'n, 'a> {
 impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
     type Error = Fault;
 
-    /// Free-form data, such as a JSON body: plain scalars have their JSON types.
+    /// Free-form data, such as a JSON body. A JSON number, boolean or null comes as the bytes that were written.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         let Value::Scalar { text, plain: true } = &self.node.value else { return self.deserialize_str(visitor) };
-        match serde_json::from_str(text) {
-            _ if self.node.is_null() => visitor.visit_unit(),
-            Ok(serde_json::Value::Bool(value)) => visitor.visit_bool(value),
-            // A whole number too long for 64 bits would lose digits.
-            Ok(serde_json::Value::Number(number)) if !number.is_f64() || text.contains(['.', 'e', 'E']) => {
-                number.deserialize_any(visitor).map_err(de::Error::custom)
-            }
-            _ => visitor.visit_str(text),
+        match serde_json::from_str::<de::IgnoredAny>(text) {
+            _ if self.node.is_null() => visitor.visit_bytes(b"null"),
+            Ok(_) => visitor.visit_bytes(text.as_bytes()),
+            Err(_) => visitor.visit_str(text),
         }
     }
 
@@ -182,8 +178,13 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_> {
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let number =
-            self.node.text().trim().parse().map_err(|_| self.wrong("a whole number", "write one such as 3"))?;
+        let number = self
+            .node
+            .text()
+            .trim()
+            .trim_end_matches(".0")
+            .parse()
+            .map_err(|_| self.wrong("a whole number", "write one such as 3"))?;
         visitor.visit_u32(number)
     }
 

@@ -62,6 +62,15 @@ impl<'a> Node<'a> {
         self.entries().iter().find(|(own, _)| own.text() == key).map(|(_, value)| value)
     }
 
+    /// All the values under this node, a line each.
+    pub fn all_text(&self) -> String {
+        match &self.value {
+            Value::Scalar { text, .. } => format!("{text}\n"),
+            Value::List(items) => items.iter().map(Node::all_text).collect(),
+            Value::Map(entries) => entries.iter().map(|(_, value)| value.all_text()).collect(),
+        }
+    }
+
     /// Where `fragment` first stands in a value under this node.
     pub fn find(&self, fragment: &str, source: &str) -> Option<Range<usize>> {
         match &self.value {
@@ -198,6 +207,9 @@ fn syntax_error(error: &ScanError, problems: &mut Problems) {
     let at = problems.text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
     let line_start = problems.text[..at].rfind('\n').map_or(0, |newline| newline + 1);
     let line = problems.text[line_start..].lines().next().unwrap_or("");
+    // The parser often notices only on the line after.
+    let before = problems.text[..line_start].trim_end().rfind('\n').unwrap_or(0);
+    let near = &problems.text[before..line_start + line.len()];
     let fix = match error.kind() {
         ErrorKind::RecursionLimitExceeded => "flatten the lists and maps",
         ErrorKind::UnknownAnchor => {
@@ -206,10 +218,12 @@ fn syntax_error(error: &ScanError, problems: &mut Problems) {
         ErrorKind::UnknownQuotedScalarEscape => "double the backslash, or use single quotes",
         ErrorKind::UnclosedQuotedScalar => "add the closing quote",
         _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
-        _ if line.contains(['：', '\u{3000}', '\u{a0}']) => {
+        _ if problems.text.trim_start().starts_with("```") => "remove the lines with ``` around it",
+        _ if near.lines().any(|line| line.trim_start().starts_with("//")) => "a comment starts with `#`, not `//`",
+        _ if near.contains(['：', '\u{3000}', '\u{a0}']) => {
             "use a plain `:` and plain spaces, not full-width or no-break ones"
         }
-        _ if line.contains("${") || line.contains("$[") => {
+        _ if ["${", "$[", "!{"].iter().any(|mark| line.contains(mark)) => {
             "put the value in quotes, or write `|` and move it to the next line; inside `[…]` and `{…}` a parameter needs quotes"
         }
         _ => {

@@ -29,14 +29,19 @@ pub fn print(out: &mut impl Write, reader: &mut Reader, report: &Report, all: bo
         now: Time::now(),
     };
     let path = table.add(report, 0, true)?;
-    let Table { rows, left_out, .. } = table;
+    let Table { mut rows, left_out, .. } = table;
 
     let axis = Axis::new(rows.iter().flat_map(|row| &row.spans).map(|&(start, end, _)| (start, end)).collect());
     let widest = |column: usize| {
         rows.iter().map(|row| console::measure_text_width(&row.cells[column]).max(6) + 2).max().unwrap_or(0)
     };
-    let columns = console::Term::stdout().size_checked().map_or(120, |(_, columns)| usize::from(columns));
-    let width = columns.saturating_sub((0..6).map(widest).sum::<usize>() + 1).clamp(16, 60);
+    let columns = console::Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+    let room = columns.unwrap_or(120).saturating_sub((1..6).map(widest).sum::<usize>() + 1);
+    let width = room.saturating_sub(widest(0)).clamp(12, 60);
+    // On a terminal, long names give way, or every row would wrap.
+    for row in rows.iter_mut().filter(|_| columns.is_some()) {
+        row.cells[0] = console::truncate_str(&row.cells[0], room.saturating_sub(width + 2).max(12), "…").into_owned();
+    }
     let line = |row: &Row| row.cells.iter().cloned().chain([axis.bar(row, width)]).collect();
     let heading = text::heading(["  TASK", "STATE", "TRIES", "TOOK", "CPU", "MEMORY", "TIMELINE"]);
     text::table(out, &[heading].into_iter().chain(rows.iter().map(line)).collect::<Vec<_>>())?;

@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sousa_model::shorten;
 use sousa_params::{Error, ErrorKind, Piece, Result, Scope};
 
-use crate::fields::Data;
+use crate::data::Data;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const JSON: &str = "application/json";
@@ -43,16 +43,24 @@ pub fn url(written: &str, scope: &Scope) -> Result<String> {
 
 /// The body, and the content type that it seems to have.
 pub fn body(body: &Data, declared: Option<&str>, scope: &Scope) -> Result<(String, &'static str)> {
-    let Data::Text(written) = body else { return Ok((body.expand(scope)?, JSON)) };
+    let is_form = declared.is_some_and(|declared| declared.to_lowercase().contains("x-www-form-urlencoded"));
+    let written = match body {
+        Data::Text(written) => written,
+        Data::Map(fields) if is_form => {
+            let field = |(name, value): &(String, Data)| {
+                Ok(format!("{}={}", component(name, scope), component(&value.expand(scope)?, scope)))
+            };
+            return Ok((fields.iter().map(field).collect::<Result<Vec<_>>>()?.join("&"), JSON));
+        }
+        json => return Ok((json.expand(scope)?, JSON)),
+    };
     let guessed = if written.trim_start().starts_with(['{', '[']) { JSON } else { "text/plain; charset=utf-8" };
     let content_type = declared.unwrap_or(guessed).to_lowercase();
     let (mut text, mut in_string, mut escaped) = (String::new(), false, false);
     for piece in scope.known_pieces(written)? {
         match &piece {
             Piece::Value { value, .. } if content_type.contains("json") => text += &json(value, in_string),
-            Piece::Value { value, .. } if content_type.contains("x-www-form-urlencoded") => {
-                text += &component(value, scope)
-            }
+            Piece::Value { value, .. } if is_form => text += &component(value, scope),
             Piece::Value { value, .. } if content_type.contains("xml") || content_type.contains("html") => {
                 text += &markup(value)
             }

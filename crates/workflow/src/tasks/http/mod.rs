@@ -8,7 +8,8 @@ use serde::Deserialize;
 use sousa_model::{Check, Request, shorten};
 use sousa_params::{Error, ErrorKind, Result, Scope};
 
-use crate::fields::{Data, Many, Text, schema};
+use crate::data::Data;
+use crate::fields::{Many, Text, schema};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
