@@ -12,7 +12,6 @@ import peers
 from harness import Run
 
 CONTENDERS = {each.__name__: each for each in [peers.make, peers.sousa, peers.dbos, peers.temporal, peers.airflow]}
-GRAPHS = [("chain", 1), ("chain", 1000), ("fan-out", 5000)]
 ROUNDS = 3
 
 
@@ -22,7 +21,7 @@ def one_round(name: str, folder: Path) -> list[float]:
     try:
         go = CONTENDERS[name](run)
         go("chain", 1)
-        graphs = peers.AIRFLOW_GRAPHS if name == "airflow" else GRAPHS
+        graphs = {"airflow": peers.AIRFLOW_GRAPHS, "temporal": peers.TEMPORAL_GRAPHS}.get(name, peers.GRAPHS)
         times = [statistics.median(go(shape, n) for _ in range(5 if n == 1 else 1)) * 1000 / n for shape, n in graphs]
     except BaseException:
         print(f"{name} failed; see {run.log.name}", file=sys.stderr)
@@ -36,7 +35,7 @@ def one_round(name: str, folder: Path) -> list[float]:
 def main(folder: Path, names: list[str]) -> None:
     # Taking turns spreads a slow spell of the machine over all of them.
     rounds = [{name: one_round(name, folder) for name in names} for _ in range(ROUNDS)]
-    ms = {name: [statistics.median(each[name][at] for each in rounds) for at in range(len(GRAPHS))] for name in names}
+    ms = {name: [*map(statistics.median, zip(*(each[name] for each in rounds), strict=True))] for name in names}
     print("| ms a step | one task | chain | fan-out |\n| --- | --- | --- | --- |")
     for name, times in ms.items():
         print(f"| {name} | {' | '.join(f'{time:.2f}' for time in times)} |")

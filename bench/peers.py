@@ -16,6 +16,9 @@ from typing import Any
 
 from harness import HERE, SLOTS, SOUSA, Go, Run, free_port, workflow
 
+GRAPHS = [("chain", 1), ("chain", 1000), ("fan-out", 5000)]
+# Temporal refuses more than 2,000 pending activities.
+TEMPORAL_GRAPHS = [("chain", 1), ("chain", 1000), ("fan-out", 1000)]
 # Airflow needs its graphs before it starts, and minutes for the sizes that the others get.
 AIRFLOW_GRAPHS = [("chain", 1), ("chain", 100), ("fan-out", 500)]
 
