@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use memchr::memmem::Finder;
 use reqwest::redirect::Policy;
-use sousa_model::{Check, Request, Values, shorten};
+use sousa_model::{Check, Request, Values};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How much of a reply's body goes into the log.
@@ -117,9 +117,10 @@ fn judge(
             check.status.iter().map(show).collect::<Vec<_>>().join(" or ")
         ));
     }
+    // The text is given whole, since a secret that was cut short could not be masked.
     match (wanted, unwanted) {
-        (Some(search), _) if !search.found => Err(format!("got a reply that lacks `{}`", shorten(search.text))),
-        (_, Some(search)) if search.found => Err(format!("got a reply that contains `{}`", shorten(search.text))),
+        (Some(search), _) if !search.found => Err(format!("got a reply that lacks `{}`", search.text)),
+        (_, Some(search)) if search.found => Err(format!("got a reply that contains `{}`", search.text)),
         _ => Ok(()),
     }
 }

@@ -1,5 +1,6 @@
 //! Decide, commit, act: one thread that sleeps until a supervisor reports, a timer is due or someone calls.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -7,12 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use sousa_model::{AttemptId, Change, Command, JobKey, RunId, Settings, Time};
+use sousa_model::{AttemptId, Change, Command, JobKey, RunId, SECRET_VARIABLES, Settings, Time, Values};
 use sousa_scheduler::{Effect, Event, Scheduler, Step};
 use sousa_store::Store;
 use sousa_worker::{Assignment, Urgency, Worker};
 
-use crate::{Owned, Ownership, Result};
+use crate::{Owned, Ownership, Result, load_tree};
 
 /// Hears what has been committed.
 pub trait Observer {
@@ -24,6 +25,7 @@ pub trait Observer {
 pub struct Driver {
     worker: Worker,
     settings: Settings,
+    secrets: Values,
     interrupts: Option<Interrupts>,
 }
 
@@ -36,7 +38,10 @@ pub struct Ended {
 
 impl Driver {
     pub fn new(settings: &Settings) -> Result<Driver> {
-        Ok(Driver { worker: Worker::new(settings.clone())?, settings: settings.clone(), interrupts: None })
+        let text = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+        let secrets =
+            std::env::vars_os().filter_map(text).filter(|(name, _)| name.starts_with(SECRET_VARIABLES)).collect();
+        Ok(Driver { worker: Worker::new(settings.clone())?, settings: settings.clone(), secrets, interrupts: None })
     }
 
     /// Starts a supervisor now, so that it is ready by the time that the first attempt is stored.
@@ -48,11 +53,12 @@ impl Driver {
     /// Drives a run until it has ended. SIGINT or SIGTERM stops it, and a second cuts the grace period short.
     /// After an error its running tasks go on, as after a crash, for a later owner to find.
     pub fn drive(&mut self, store: &Store, owned: Owned, observer: &mut dyn Observer) -> Result<Ended> {
-        let (root, slots) = (owned.tree.root, owned.run().slots);
+        let (root, slots, definitions) = (owned.tree.root, owned.run().slots, owned.definitions());
         let Owned { ownership, tree } = owned;
         let settings =
             Settings { slots: slots.map_or(self.settings.slots, |slots| slots as usize), ..self.settings.clone() };
-        let mut scheduler = Scheduler::new(settings, &sousa_worker::boot_id()?);
+        let boot = sousa_worker::boot_id()?;
+        let mut scheduler = Scheduler::new(settings.clone(), &boot);
         let mut interrupts = self.interrupts.take().map_or_else(Interrupts::catch, Ok)?;
         self.worker.wake_on(&interrupts.socket)?;
         self.worker.wake_on(&ownership.bell)?;
@@ -63,13 +69,23 @@ impl Driver {
             let transaction = store.begin()?;
             if is_woken {
                 let _ = (&ownership.bell).read(&mut [0; 256]);
-                let commands =
-                    transaction.take_commands(root)?.into_iter().chain(interrupts.heard().then_some(Command::Stop));
-                events.extend(
-                    commands
-                        .inspect(|&command| was_stopped |= command == Command::Stop)
-                        .map(|command| Event::Command(root, command)),
-                );
+                let commands = transaction.take_commands(root)?;
+                if commands.iter().any(|command| matches!(command, Command::Remedy(..))) {
+                    // As after a takeover, all that is derived is derived anew. Running attempts are not disturbed.
+                    let mut tree = load_tree(store, root, definitions.clone())?;
+                    for command in &commands {
+                        let Command::Remedy(job, remedy) = command else { continue };
+                        // Its sender has checked it, and sees for itself if the job has moved on since.
+                        transaction.apply(
+                            &sousa_scheduler::remedy(&mut tree, job, *remedy, Time::now()).unwrap_or_default(),
+                        )?;
+                    }
+                    (scheduler, events) = (Scheduler::new(settings.clone(), &boot), vec![Event::Open(tree)]);
+                }
+                for command in commands.into_iter().chain(interrupts.heard().then_some(Command::Stop)) {
+                    was_stopped |= command == Command::Stop;
+                    events.push(Event::Command(root, command));
+                }
             }
             events.extend(reports.drain(..).map(Event::Ended));
             let step = scheduler.step(events.drain(..), Time::now(), transaction.next_ids()?);
@@ -119,9 +135,9 @@ impl Driver {
         // Starts go first, since the next task waits for them and nothing waits for the rest.
         for effect in &step.effects {
             match *effect {
-                Effect::Start(id) => {
-                    assignment(id, Some(scheduler.launch(id))).map(|it| self.worker.start(it)).transpose()?
-                }
+                Effect::Start(id) => assignment(id, Some(scheduler.launch(id, &self.secrets)))
+                    .map(|it| self.worker.start(it))
+                    .transpose()?,
                 Effect::Stop(id) => assignment(id, None).map(|it| self.worker.stop(it, Urgency::Gently)).transpose()?,
                 Effect::Forget(_) | Effect::Warn { .. } => None,
             };

@@ -8,7 +8,7 @@ mod runs;
 pub use definitions::Definitions;
 pub use drive::{Driver, Ended, Observer};
 pub use ownership::{Ownership, is_owned};
-pub use runs::{Owned, Resumption, create, send};
+pub use runs::{Owned, Resumption, create, load_tree, send};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -60,22 +60,16 @@ impl Owned {
             }
             std::thread::sleep(Duration::from_millis(2));
         };
-        // A pause that the last owner did not live to hear is older than whatever this process was asked to do.
+        // What the last owner did not live to hear is older than whatever this process was asked to do. A stop still holds.
         if transaction.take_commands(root)?.contains(&Command::Stop) {
-            transaction.put_command(root, Command::Stop)?;
+            transaction.put_command(root, &Command::Stop)?;
         }
         transaction.commit()?;
         Owned::load(store, root, ownership).map(Some)
     }
 
     pub fn load(store: &Store, root: RunId, ownership: Ownership) -> Result<Owned> {
-        let (mut runs, mut definitions, mut wanted) = (BTreeMap::new(), Definitions::default(), vec![root]);
-        while let Some(id) = wanted.pop() {
-            let run = find(store, id)?;
-            definitions.of(store, &run)?;
-            wanted.extend(runs.entry(id).or_insert(store.stored(run)?).unfinished_children());
-        }
-        Ok(Owned { ownership, tree: Tree { root, runs, definitions: definitions.0 } })
+        Ok(Owned { ownership, tree: load_tree(store, root, Definitions::default())? })
     }
 
     pub fn run(&self) -> &Run {
@@ -111,7 +105,7 @@ impl Owned {
 pub fn send(store: &Store, root: RunId, command: Command) -> Result<Run> {
     let transaction = store.begin()?;
     let run = find(store, root)?;
-    match (run.state, command) {
+    match (run.state, &command) {
         // Nothing of a paused run is under way, so it needs no owner to be stopped.
         (RunState::Paused, Command::Stop) => {
             let paused = store.family(root)?.into_iter().filter(|run| run.state == RunState::Paused);
@@ -120,11 +114,21 @@ pub fn send(store: &Store, root: RunId, command: Command) -> Result<Run> {
             )?;
         }
         (state, _) if state.is_ended() => {}
-        _ => transaction.put_command(root, command)?,
+        _ => transaction.put_command(root, &command)?,
     }
     transaction.commit()?;
     ownership::wake(store.home(), root);
     Ok(run)
+}
+
+pub fn load_tree(store: &Store, root: RunId, mut definitions: Definitions) -> Result<Tree> {
+    let (mut runs, mut wanted) = (BTreeMap::new(), vec![root]);
+    while let Some(id) = wanted.pop() {
+        let run = find(store, id)?;
+        definitions.of(store, &run)?;
+        wanted.extend(runs.entry(id).or_insert(store.stored(run)?).unfinished_children());
+    }
+    Ok(Tree { root, runs, definitions: definitions.0 })
 }
 
 fn find(store: &Store, id: RunId) -> Result<Run> {

@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use crate::{Attempt, AttemptId, Job, JobKey, Run, RunId};
 
 /// A record that the scheduler wants stored.
@@ -11,13 +13,22 @@ pub enum Change {
 }
 
 /// What one process asks of the process that owns a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Command {
     Stop,
     Pause,
     /// Takes back a pause that has not yet taken hold.
     Continue,
+    Remedy(JobKey, Remedy),
+}
+
+/// What an operator can do about one job that went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remedy {
+    Retry,
+    MarkSuccess,
 }
 
 /// The first ids that the store has not given out. They hold for the transaction in which they were read.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use crate::{RunId, Time, Values, shorten};
 
 /// Names a job: a task of a run, or one item of that task's `for_each`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct JobKey {
     pub run: RunId,
     pub task: Arc<str>,
@@ -54,6 +54,11 @@ impl Job {
             items: None,
         }
     }
+
+    /// The job to be decided and tried anew, with fresh retries. Its sub-workflow is carried on.
+    pub fn afresh(&self) -> Job {
+        Job { attempts: self.attempts, child: self.child, ..Job::new(self.key.clone()) }
+    }
 }
 
 /// A job that is waiting, queued or passed over needs no stored record: those states follow from the rest.
@@ -76,7 +81,7 @@ pub enum JobState {
     Waiting,
     /// Its branch was not taken.
     Skipped,
-    /// Passed over because of `enabled: false`.
+    /// Passed over because of `enabled: false`, or as a `wait_for` under `sousa run`.
     Disabled,
     /// Passed over because the run covers another part of the graph.
     Excluded,

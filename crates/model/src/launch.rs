@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Launch {
     pub work: Work,
     pub timeout: Option<Duration>,
+    /// Every spelling of the secrets in it, to be kept out of its log, its outputs and its reasons.
+    pub secrets: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -22,6 +22,13 @@ pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = 
 
 /// Checks the name of a parameter or an output.
 pub fn check_param_name(name: &str) -> Result<(), String> {
+    if let Some(secret) = name.strip_prefix("secret.") {
+        return Err(format!(
+            "`{}` names a secret, and would be stored; set {} instead",
+            shorten(name),
+            secret_variable(secret)
+        ));
+    }
     let starts_well = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
     if starts_well && name.len() <= 200 && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
         return Ok(());
@@ -30,6 +37,14 @@ pub fn check_param_name(name: &str) -> Result<(), String> {
         "`{}` is not a parameter name; start with a letter and use up to 200 letters, digits, `_`, `.` and `-`",
         shorten(name)
     ))
+}
+
+/// What the names of the environment variables that hold secrets start with.
+pub const SECRET_VARIABLES: &str = "SOUSA_SECRET_";
+
+/// The environment variable for `${secret.<name>}`.
+pub fn secret_variable(name: &str) -> String {
+    format!("{SECRET_VARIABLES}{}", name.to_uppercase().replace(['.', '-'], "_"))
 }
 
 /// Users' text as it fits in a message: one line of at most 60 characters.

@@ -259,7 +259,7 @@ fn refusal(written: &str, value: &str, place: &str, fix: &str) -> Error {
 }
 
 /// Spells a value so that it means the same in any string that is not raw, whatever its quotes or prefix.
-fn escape(value: &str, bytes: bool) -> String {
+pub fn escape(value: &str, bytes: bool) -> String {
     let mut escaped = String::with_capacity(value.len());
     for c in value.chars() {
         if c.is_ascii_control() || "\\'\"{}".contains(c) || (bytes && !c.is_ascii()) {

@@ -106,6 +106,10 @@ impl Scope<'_> {
             }
             Some(_) => return Ok(None),
         };
+        if name.starts_with(crate::secrets::PREFIX) && !body.starts_with(crate::secrets::PREFIX) {
+            let message = format!("`{written}` would let a value choose a secret");
+            return Err(Error::new(ErrorKind::Refused, written, message, "start the name with `secret.` itself"));
+        }
         let piece = match (self.get(&name)?, text.starts_with('!')) {
             (Some(value), false) => Piece::Value { name, value },
             (Some(value), true) => Piece::Code(value),

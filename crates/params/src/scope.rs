@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use jiff::ZonedDateTime;
-use sousa_model::{Values, nearest, shorten, units};
+use sousa_model::{Values, check_param_name, nearest, shorten, units};
 
-use crate::{Error, ErrorKind, Result};
+use crate::secrets::PREFIX;
+use crate::{Error, ErrorKind, Result, Secrets};
 
 /// Parameters may refer to each other this many levels deep.
 const MAX_DEPTH: usize = 100;
@@ -61,6 +62,8 @@ pub struct Scope<'a> {
     known: RefCell<HashMap<(usize, String), Rc<str>>>,
     warnings: RefCell<Vec<Error>>,
     markers: RefCell<Vec<String>>,
+    pub(crate) secrets: Secrets<'a>,
+    pub(crate) used_secrets: RefCell<Values>,
 }
 
 impl<'a> Scope<'a> {
@@ -76,6 +79,8 @@ impl<'a> Scope<'a> {
             known: RefCell::default(),
             warnings: RefCell::default(),
             markers: RefCell::default(),
+            secrets: Secrets::Refused,
+            used_secrets: RefCell::default(),
         }
     }
 
@@ -85,10 +90,19 @@ impl<'a> Scope<'a> {
         self
     }
 
+    pub fn with_secrets(mut self, secrets: Secrets<'a>) -> Scope<'a> {
+        self.secrets = secrets;
+        self
+    }
+
     /// For looking ahead of a run: an unknown name, which may yet come from upstream, stays as `${name}`.
     pub fn preview(mut self) -> Scope<'a> {
         self.preview = true;
         self
+    }
+
+    pub fn is_preview(&self) -> bool {
+        self.preview
     }
 
     /// Whether this text still holds a name that a real run would have filled in.
@@ -97,6 +111,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Rc<str>>> {
+        if name.strip_prefix(PREFIX).is_some_and(|rest| check_param_name(&format!("_{rest}")).is_ok()) {
+            return self.secret(name).map(Some);
+        }
         // `day: ${day}` on a task means the `day` of the layers below it.
         let own = self.open.borrow().last().filter(|(_, open)| open == name).map(|(layer, _)| *layer);
         let found = own.and_then(|own| self.find(name, own + 1)).or_else(|| self.find(name, 0));
@@ -109,7 +126,7 @@ impl<'a> Scope<'a> {
             self.markers.borrow_mut().push(text.to_string());
         }
         if !origin.is_template() || !text.contains(['$', '!']) {
-            return Ok(Some(text.into()));
+            return self.plain_value(name, &text, origin).map(Some);
         }
 
         let key = (layer, name.to_owned());
@@ -118,7 +135,10 @@ impl<'a> Scope<'a> {
         }
         self.check_depth(&key)?;
         self.open.borrow_mut().push(key.clone());
-        let value = self.expand(&text).map_err(|error| self.located(error));
+        let value = self
+            .plain_value(name, &text, origin)
+            .and_then(|text| self.expand(&text))
+            .map_err(|error| self.located(error));
         self.open.borrow_mut().pop();
         let value: Rc<str> = value?.into();
         self.known.borrow_mut().insert(key, value.clone());

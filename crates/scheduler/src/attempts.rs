@@ -1,6 +1,7 @@
 //! The queue, and an attempt's way from its start to a retry or the job's end.
 
-use sousa_model::{Attempt, AttemptId, Change, JobState, Launch, Outcome, Report, RunId, RunState};
+use sousa_model::{Attempt, AttemptId, Change, JobState, Launch, Outcome, Report, RunId, RunState, Values};
+use sousa_params::Secrets;
 use sousa_workflow::{Kind, Priority};
 
 use crate::live::{JobRef, LiveRun};
@@ -9,10 +10,12 @@ use crate::{Effect, Scheduler, Ticket, Todo};
 
 impl Scheduler {
     /// What an open attempt is to start, or why it cannot be started. The same state always gives the same launch.
-    pub fn launch(&self, attempt: AttemptId) -> Result<Launch, String> {
+    pub fn launch(&self, attempt: AttemptId, secrets: &Values) -> Result<Launch, String> {
         let job = *self.open_attempts.get(&attempt).ok_or("has already ended")?;
         let limit = self.settings.max_workflow_size;
-        match self.runs[&job.run].with_scope(job, limit, self.now, |context, scope| context.launch(scope)) {
+        match self.runs[&job.run]
+            .with_scope(job, limit, self.now, Secrets::Given(secrets), |context, scope| context.launch(scope))
+        {
             Ok(launch) => launch.ok_or_else(|| "is a sub-workflow, which no worker runs".into()),
             Err(error) => Err(format!("was refused: {error}")),
         }

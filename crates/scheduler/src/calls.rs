@@ -2,6 +2,8 @@
 
 use sousa_model::{End, JobState, Outcome, Report, Run, RunState, Stored, Values, units};
 
+use sousa_params::Secrets;
+
 use crate::live::{JobRef, LiveRun};
 use crate::{Scheduler, outputs, restart};
 
@@ -17,7 +19,9 @@ impl Scheduler {
         let workflow = &definition.workflows[file];
         // Each run stores what it is given, and the item of a long list has no use for the whole list.
         let is_wanted = |name: &str| definition.may_read(file, name);
-        let inherited = match run.with_scope(job, limit, self.now, |context, scope| context.bequest(scope, is_wanted)) {
+        let inherited = match run
+            .with_scope(job, limit, self.now, Secrets::Deferred, |context, scope| context.bequest(scope, is_wanted))
+        {
             Ok(inherited) => inherited,
             Err(error) => return self.finish(job, JobState::Failed, Some(format!("was refused: {error}"))),
         };

@@ -1,6 +1,7 @@
 //! What becomes of a task once the tasks before it have ended, and of a run once its tasks have.
 
 use sousa_model::{JobState, RunId, RunState, Time, counted, shorten};
+use sousa_params::Secrets;
 use sousa_workflow::{OnFailure, Upstream, Workflow};
 
 use crate::live::{Flow, JobRef, LiveRun};
@@ -47,7 +48,9 @@ impl Scheduler {
                 let state = |parent| run.upstream(parent);
                 let limit = self.settings.max_workflow_size;
                 match (
-                    run.with_scope(job, limit, self.now, |_, scope| when.evaluate(scope, &task.parents, &state)),
+                    run.with_scope(job, limit, self.now, Secrets::Refused, |_, scope| {
+                        when.evaluate(scope, &task.parents, &state)
+                    }),
                     run.inflow(job.task, |_| false),
                 ) {
                     (Ok(true), _) => None,

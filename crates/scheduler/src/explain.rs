@@ -88,7 +88,7 @@ impl View {
         let reason = job.reason.as_deref().unwrap_or_default();
         let paused = matches!(state, RunState::Pausing | RunState::Paused);
         match job.state {
-            JobState::Succeeded => "succeeded".into(),
+            JobState::Succeeded => job.reason.clone().unwrap_or("succeeded".into()),
             JobState::Failed if self.is_handled(task) => format!("{reason}, and a task after it dealt with that"),
             JobState::Failed if job.retries > 0 => format!("{reason}, and has used its {}", retries(job.retries)),
             JobState::Failed => reason.into(),
@@ -96,6 +96,9 @@ impl View {
             JobState::Stopped => format!("was stopped because {reason}"),
             JobState::Blocked => format!("did not run because {reason}"),
             JobState::Skipped => format!("was skipped because {reason}"),
+            JobState::Disabled if definition.enabled => {
+                "is passed over because `sousa run` does not wait for other workflows".into()
+            }
             JobState::Disabled => "is passed over because it has `enabled: false`".into(),
             JobState::Excluded => "is passed over because the run covers another part of the graph".into(),
             JobState::Running => match &cell.attempt {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use sousa_model::{Change, Job, JobKey, JobState, Settings, Values};
+use sousa_params::Secrets;
 use sousa_workflow::Kind;
 
 use crate::live::{Cell, JobRef};
@@ -76,7 +77,7 @@ impl Scheduler {
     /// Reads a ready task's list, and makes a job of each item.
     pub(crate) fn spread(&mut self, job: JobRef) {
         let (limit, max_items) = (self.settings.max_workflow_size, self.settings.max_tasks);
-        let items = self.runs[&job.run].with_scope(job, limit, self.now, |context, scope| {
+        let items = self.runs[&job.run].with_scope(job, limit, self.now, Secrets::Refused, |context, scope| {
             context.task.for_each.as_ref().map_or(Ok(None), |for_each| for_each.items(scope))
         });
         let items = match items.map(Option::unwrap_or_default) {

@@ -12,6 +12,7 @@ mod fan;
 mod live;
 mod open;
 mod outputs;
+mod remedy;
 mod restart;
 mod steer;
 mod timers;
@@ -25,6 +26,7 @@ use sousa_workflow::{Definition, Priority};
 
 pub use explain::View;
 use live::{JobRef, LiveRun};
+pub use remedy::remedy;
 pub use restart::{Restart, Scope, restart};
 use timers::Timer;
 
@@ -42,6 +44,7 @@ pub enum Event {
     /// Take charge of a run: a new one, or one that another owner left.
     Open(Tree),
     Ended(Report),
+    /// A remedy is not among these: it is applied to the stored run by [`remedy`].
     Command(RunId, Command),
 }
 

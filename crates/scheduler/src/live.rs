@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 use sousa_model::{Attempt, Job, JobKey, JobState, Run, RunId, Stored, Time};
-use sousa_params::{Scope, moment};
+use sousa_params::{Scope, Secrets, moment};
 use sousa_workflow::{Context, Definition, Item, Priority, Task, Workflow};
 
 use crate::fan::Fan;
@@ -180,7 +180,7 @@ impl LiveRun {
 
     /// The state of a task that this run passes over.
     pub fn passed_over(&self, task: usize) -> Option<JobState> {
-        match (self.nodes[task].is_selected, self.task(task).enabled) {
+        match (self.nodes[task].is_selected, !self.task(task).is_passed_over()) {
             (false, _) => Some(JobState::Excluded),
             (true, false) => Some(JobState::Disabled),
             (true, true) => None,
@@ -193,7 +193,14 @@ impl LiveRun {
     }
 
     /// Does `work` with all that a job can see.
-    pub fn with_scope<T>(&self, job: JobRef, limit: usize, now: Time, work: impl FnOnce(&Context, &Scope) -> T) -> T {
+    pub fn with_scope<T>(
+        &self,
+        job: JobRef,
+        limit: usize,
+        now: Time,
+        secrets: Secrets,
+        work: impl FnOnce(&Context, &Scope) -> T,
+    ) -> T {
         let (task, attempt) = (self.task(job.task), self.cell(job).attempt.as_ref());
         let item = job.item.zip(task.for_each.as_ref()).zip(self.nodes[job.task].cell.job.items.as_ref());
         let item = item.map(|((index, for_each), items)| Item { name: for_each.name(), value: &items[index], index });
@@ -209,6 +216,6 @@ impl LiveRun {
             attempt: attempt.map_or(0, |attempt| attempt.id.0),
             clock: attempt.map_or(now, |attempt| attempt.started),
         };
-        context.scope(limit, |scope| work(&context, &scope))
+        context.scope(limit, secrets, |scope| work(&context, &scope))
     }
 }

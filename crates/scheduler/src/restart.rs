@@ -94,7 +94,7 @@ pub(crate) fn reset_unsuccessful(stored: &mut Stored, workflow: &Workflow, chang
         let is_dealt_with =
             || workflow.position(&job.key.task).is_some_and(|task| is_handled(workflow, task, |task| states[task]));
         if !matches!(job.state, JobState::Succeeded | JobState::Running | JobState::Waiting) && !is_dealt_with() {
-            *job = Job { attempts: job.attempts, child: job.child, ..Job::new(job.key.clone()) };
+            *job = job.afresh();
             changes.push(Change::Job(job.clone()));
         }
     }
@@ -109,14 +109,14 @@ fn reset_selected(
 ) -> Result<(), String> {
     let selected = workflow.select(selection)?;
     let mut is_open: Vec<bool> =
-        workflow.tasks.iter().zip(covered).map(|(task, &covered)| covered && task.enabled).collect();
+        workflow.tasks.iter().zip(covered).map(|(task, &covered)| covered && !task.is_passed_over()).collect();
     if !is_open.iter().zip(&selected).any(|(&open, &selected)| open && selected) && !selection.is_all() {
         return Err("those tasks are disabled or outside the part that it covers; start a new run for them".into());
     }
     for job in jobs {
         let Some(task) = workflow.position(&job.key.task) else { continue };
         if selected[task] {
-            *job = Job { attempts: job.attempts, ..Job::new(job.key.clone()) };
+            *job = Job { child: None, ..job.afresh() };
             changes.push(Change::Job(job.clone()));
         } else if job.key.item.is_none() && job.state.is_ended() {
             is_open[task] = false;

@@ -11,6 +11,7 @@ impl Scheduler {
             Command::Stop => self.stop(id, RunState::Stopping, None),
             Command::Pause => self.switch(id, RunState::Running, RunState::Pausing),
             Command::Continue => self.switch(id, RunState::Pausing, RunState::Running),
+            Command::Remedy(..) => {}
         }
     }
 

@@ -60,13 +60,26 @@ pub enum Command {
         #[command(flatten)]
         params: Params,
     },
+    /// Print the next times at which a cron expression fires
+    Cron {
+        /// Quartz, such as '0 0 2 * * ?', or five-field Unix cron
+        expression: String,
+        /// Start after this time [default: now]
+        #[arg(long, value_name = "TIME")]
+        after: Option<String>,
+        /// The time zone, such as Asia/Shanghai [default: this machine's]
+        #[arg(long)]
+        zone: Option<String>,
+        /// How many to print
+        #[arg(short = 'n', default_value_t = 5)]
+        count: usize,
+    },
     /// List runs, newest first
     Runs {
         /// Only runs of this workflow
         workflow: Option<String>,
-        /// Only runs that failed
-        #[arg(long)]
-        failed: bool,
+        #[command(flatten)]
+        filter: Filter,
         /// Runs of sub-workflows too
         #[arg(long)]
         all: bool,
@@ -118,15 +131,34 @@ pub enum Command {
     },
     /// Carry on a run that failed or was stopped, paused or killed, keeping its logical time and finished tasks
     Resume {
+        /// A run's number, `last`, or a workflow's name for its newest run; with --failed, only a workflow's name
+        #[arg(required_unless_present = "failed")]
+        run: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
         #[command(flatten)]
         again: Again,
     },
     /// Run the tasks of an ended run again, for the same logical time
     Rerun {
+        /// A run's number, `last`, or a workflow's name for its newest run
+        run: String,
         #[command(flatten)]
         again: Again,
         #[command(flatten)]
         part: Part,
+    },
+    /// Try one failed task again, while the rest of its run goes on
+    Retry {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        watch: Watch,
+    },
+    /// Count a failed task as succeeded, so that the tasks after it can run
+    MarkSuccess {
+        #[command(flatten)]
+        target: Target,
     },
     /// Show each setting, its value and where that comes from
     Config,
@@ -157,9 +189,25 @@ pub struct Start {
 }
 
 #[derive(Args)]
-pub struct Again {
+pub struct Filter {
+    /// Only runs that failed
+    #[arg(long)]
+    pub failed: bool,
+    /// Only runs that were created within this duration, such as 12h, or since this time
+    #[arg(long, value_name = "WHEN")]
+    pub since: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Target {
     /// A run's number, `last`, or a workflow's name for its newest run
     pub run: String,
+    /// A task, `task[item]`, or `task/inner` for a task of a sub-workflow
+    pub task: String,
+}
+
+#[derive(Args)]
+pub struct Again {
     /// Use the workflow file as it is now, not as the run began with it
     #[arg(long)]
     pub latest: bool,

@@ -144,7 +144,7 @@ impl Report {
             item: entry.item.zip(self.view.job(entry.task).items.as_ref()).map(|(at, items)| &*items[at]),
             kind: self.view.workflow().tasks[entry.task].kind.key(),
             state: entry.job.state.into(),
-            reason: (entry.job.state != JobState::Succeeded).then(|| self.why(entry)),
+            reason: (entry.job.state != JobState::Succeeded || entry.job.reason.is_some()).then(|| self.why(entry)),
             outputs: &entry.job.outputs,
             attempts: self
                 .attempts(entry.job)

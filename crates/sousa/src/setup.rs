@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
 use sousa_model::settings::DECLARATIONS;
-use sousa_model::{Run, RunId, Settings, Time, Values, check_param_name, shorten};
+use sousa_model::{Run, RunId, RunState, Settings, Time, Values, check_param_name, shorten, units};
 use sousa_params::moment;
 use sousa_store::{Home, RunFilter, Store};
 
-use crate::arguments::{Moment, Params};
+use crate::arguments::{Filter, Moment, Params};
 use crate::files;
 
 pub struct Setup {
@@ -122,6 +122,21 @@ impl Moment {
             .map_or(Ok(Time::now()), |text| moment::parse(text, &zone))
             .map_err(|error| anyhow!(error))?;
         Ok((Time(time.0 - time.0.rem_euclid(1_000_000)), zone.iana_name().map_or(name.clone(), String::from)))
+    }
+}
+
+impl Filter {
+    pub fn resolve(&self, workflow: Option<String>) -> Result<RunFilter> {
+        let since = |text: &String| match (
+            units::parse_duration(text),
+            Moment { at: Some(text.clone()), zone: None }.resolve(None),
+        ) {
+            (Ok(ago), _) => Ok(Time(Time::now().0.saturating_sub((Time(0) + ago).0))),
+            (_, Ok((time, _))) => Ok(time),
+            (Err(error), _) => Err(anyhow!("--since: {error}; or give a time such as 2024-03-01")),
+        };
+        let (state, since) = (self.failed.then_some(RunState::Failed), self.since.as_ref().map(since).transpose()?);
+        Ok(RunFilter { workflow, state, since, with_sub_workflows: false, limit: u32::MAX })
     }
 }
 

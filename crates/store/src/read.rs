@@ -1,5 +1,5 @@
 use rusqlite::{Params, Row, params};
-use sousa_model::{Attempt, AttemptId, DefinitionId, JobState, Run, RunId, RunState, Source, Stored};
+use sousa_model::{Attempt, AttemptId, DefinitionId, JobState, Run, RunId, RunState, Source, Stored, Time};
 
 use crate::error::InStore;
 use crate::rows::{self, ATTEMPT, JOB, RUN};
@@ -10,6 +10,8 @@ use crate::{Result, Store};
 pub struct RunFilter {
     pub workflow: Option<String>,
     pub state: Option<RunState>,
+    /// Only runs that were created since then.
+    pub since: Option<Time>,
     pub with_sub_workflows: bool,
     pub limit: u32,
 }
@@ -34,10 +36,20 @@ impl Store {
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         let sql = format!(
             "SELECT {RUN} FROM runs WHERE (?1 OR id = root) AND workflow = ifnull(?2, workflow) AND state = ifnull(?3, state) \
-             ORDER BY id DESC LIMIT ?4"
+             AND created >= ?5 ORDER BY id DESC LIMIT ?4"
         );
         let state = filter.state.map(<&str>::from);
-        self.query(&sql, params![filter.with_sub_workflows, filter.workflow, state, filter.limit], rows::run)
+        self.query(
+            &sql,
+            params![
+                filter.with_sub_workflows,
+                filter.workflow,
+                state,
+                filter.limit,
+                filter.since.map_or(i64::MIN, |time| time.0)
+            ],
+            rows::run,
+        )
     }
 
     /// A run and those of its sub-workflows, oldest first.

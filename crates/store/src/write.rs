@@ -72,8 +72,8 @@ impl Transaction<'_> {
         put().map(DefinitionId).in_store(&self.store.home)
     }
 
-    pub fn put_command(&self, run: RunId, command: Command) -> Result<()> {
-        let values = params![run.0, <&str>::from(command)];
+    pub fn put_command(&self, run: RunId, command: &Command) -> Result<()> {
+        let values = params![run.0, rows::to_json(&Some(command))];
         self.store
             .connection
             .execute("INSERT INTO commands (run, command) VALUES (?, ?)", values)
@@ -84,9 +84,11 @@ impl Transaction<'_> {
     /// Removes a run's commands and gives them, oldest first. They are back if this transaction does not commit.
     pub fn take_commands(&self, run: RunId) -> Result<Vec<Command>> {
         let sql = "DELETE FROM commands WHERE run = ? RETURNING id, command";
-        let mut commands = self.store.query(sql, [run.0], |row| Ok((row.get::<_, i64>(0)?, rows::word(row, 1)?)))?;
+        let mut commands = self
+            .store
+            .query(sql, [run.0], |row| Ok((row.get::<_, i64>(0)?, rows::json::<Option<Command>>(row, 1)?)))?;
         commands.sort_by_key(|(id, _)| *id);
-        Ok(commands.into_iter().map(|(_, command)| command).collect())
+        Ok(commands.into_iter().filter_map(|(_, command)| command).collect())
     }
 
     /// When this returns, the writes are on disk.

@@ -12,7 +12,7 @@ use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sousa_model::{AttemptId, Report, Settings};
+use sousa_model::{AttemptId, Report, SECRET_VARIABLES, Settings};
 
 use crate::message::{Channel, Order};
 use crate::{Assignment, SUPERVISE, Urgency};
@@ -192,6 +192,12 @@ impl Worker {
         // This very program, even if an upgrade has replaced its file since.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("sousa").arg(SUPERVISE).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        // A task gets the secrets that it names, and no others.
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(SECRET_VARIABLES.as_bytes()))
+        {
+            command.env_remove(name);
+        }
         let process = command.spawn()?;
         let (id, mut channel) = (process.id(), Channel::new(ours));
         let _ = channel.send(&Order::Configure { settings: self.settings.clone(), open_files: self.open_files });

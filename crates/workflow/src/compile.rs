@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use sousa_model::shorten;
 
+use crate::fields::Text;
 use crate::file::{Defaults, Env, TaskFile, WorkflowFile};
 use crate::problem::{Problems, Severity};
 use crate::tasks::{KEYS, Shell};
@@ -37,9 +38,12 @@ pub fn compile(path: &str, root: &Node, is_called: bool, max_tasks: usize, probl
         return workflow;
     }
 
+    let mut conditions = HashMap::new();
     workflow.positions = entries.iter().enumerate().map(|(at, (key, _))| (Arc::from(key.text()), at)).collect();
-    workflow.tasks =
-        entries.iter().map(|entry| task(entry, entries, &workflow.positions, &defaults, problems)).collect();
+    workflow.tasks = entries
+        .iter()
+        .map(|entry| task(entry, entries, &workflow.positions, &defaults, &mut conditions, problems))
+        .collect();
     link(&mut workflow, entries, problems);
     workflow
 }
@@ -78,6 +82,7 @@ fn task(
     all: &[(Node, Node)],
     positions: &HashMap<Arc<str>, usize>,
     defaults: &Defaults,
+    conditions: &mut HashMap<String, Arc<Condition>>,
     problems: &mut Problems,
 ) -> Task {
     check_name(key.text(), key, problems);
@@ -96,7 +101,7 @@ fn task(
         );
     }
     let kind = kinds.pop().unwrap_or_else(|| Kind::Shell(Shell::default()));
-    if file.env.is_some() && matches!(kind, Kind::Http(_) | Kind::Workflow(_)) {
+    if file.env.is_some() && matches!(kind, Kind::Http(_) | Kind::Workflow(_) | Kind::WaitFor(_)) {
         let (message, fix) = (format!("`env` has no effect on a `{}` task", kind.key()), "use `params`".into());
         problems.add(Severity::Warning, &node.at("env").span, message, fix);
     }
@@ -126,8 +131,14 @@ fn task(
         Some(_) => Err(format!("`when` looks at `{name}`, which this task does not wait for; add it to `after`")),
         None => Err(no_such_task(name, all.iter().map(|(key, _)| key.text()))),
     };
-    let when = file.when.and_then(|text| {
-        Condition::parse(&text.0, &parent).map_err(|error| problems.sentence(&node.at("when").span, &error)).ok()
+    let when = file.when.and_then(|Text(text)| {
+        // A generated workflow repeats its conditions, and each is a tree. Those about parents hold positions.
+        if let Some(known) = conditions.get(&text).filter(|known| !known.watches_states()) {
+            return Some(known.clone());
+        }
+        let condition =
+            Condition::parse(&text, &parent).map_err(|error| problems.sentence(&node.at("when").span, &error));
+        Some(conditions.entry(text).insert_entry(condition.ok()?.into()).get().clone())
     });
     let timeout = file.timeout.map(|timeout| timeout.0).inspect(|timeout| check_timeout(*timeout, node, problems));
 
@@ -138,7 +149,7 @@ fn task(
         parents,
         children: Vec::new(),
         catchers: Vec::new(),
-        when: when.map(Box::new),
+        when,
         for_each: file.for_each.map(|for_each| Box::new(for_each.0)),
         enabled: file.enabled.unwrap_or(true),
         priority: file.priority.or(defaults.priority).unwrap_or_default(),
@@ -155,7 +166,8 @@ fn link(workflow: &mut Workflow, entries: &[(Node, Node)], problems: &mut Proble
     let tasks = &mut workflow.tasks;
     for child in 0..tasks.len() {
         for parent in tasks[child].parents.clone() {
-            let catches = tasks[child].enabled && tasks[child].when.as_ref().is_some_and(|when| when.catches(parent));
+            let catches =
+                !tasks[child].is_passed_over() && tasks[child].when.as_ref().is_some_and(|when| when.catches(parent));
             tasks[parent].children.push(child);
             tasks[parent].catchers.extend(catches.then_some(child));
         }

@@ -1,11 +1,12 @@
 //! All that one task can see, and the launch that follows from it.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use jiff::ZonedDateTime;
 use sha2::{Digest, Sha256};
 use sousa_model::{Launch, Time, Values};
-use sousa_params::{Layer, Origin, Result, Scope, TimeParams};
+use sousa_params::{Error, ErrorKind, Layer, Origin, Result, Scope, Secrets, TimeParams};
 
 use crate::{Item, Task, Workflow};
 
@@ -50,9 +51,10 @@ impl<'a> Context<'a> {
     }
 
     /// Does `work` in this task's scope, where parameters may expand to `limit` bytes.
-    pub fn scope<T>(&self, limit: usize, work: impl FnOnce(Scope) -> T) -> T {
+    pub fn scope<T>(&self, limit: usize, secrets: Secrets, work: impl FnOnce(Scope) -> T) -> T {
         let time = TimeParams { logical: self.time, clock: self.clock };
         let scope = Scope::new(self.time, limit)
+            .with_secrets(secrets)
             .with(Origin::Item, self.item.map_or(&NONE as &dyn Layer, |item| item))
             .with(Origin::Run, self.params)
             .with(Origin::Task, &self.task.params)
@@ -64,10 +66,11 @@ impl<'a> Context<'a> {
         work(scope)
     }
 
-    /// What a worker is to start; nothing for a sub-workflow, which the scheduler runs itself.
+    /// What a worker is to start; nothing for a task that the scheduler sees to itself.
     pub fn launch(&self, scope: &Scope) -> Result<Option<Launch>> {
-        let work = self.task.kind.work(self, scope)?;
-        Ok(work.map(|work| Launch { work, timeout: self.task.timeout.fail() }))
+        let work = self.task.kind.work(self, scope).map_err(|error| without_secrets(error, scope))?;
+        let secrets = scope.used_secrets().values().flat_map(|secret| spellings(secret)).collect();
+        Ok(work.map(|work| Launch { work, timeout: self.task.timeout.fail(), secrets }))
     }
 
     /// What a sub-workflow inherits: the values that its task can see, as far as it wants them.
@@ -77,14 +80,38 @@ impl<'a> Context<'a> {
             match scope.get(&name) {
                 Ok(value) => values.extend(value.map(|value| (name, value.to_string()))),
                 // It may be built on an output of another branch, and be meant for that branch alone.
-                Err(error)
-                    if error.kind == sousa_params::ErrorKind::Unknown
-                        && scope.origin(&name) == Some(Origin::Workflow) => {}
+                Err(error) if error.kind == ErrorKind::Unknown && scope.origin(&name) == Some(Origin::Workflow) => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(values)
     }
+}
+
+/// A refusal quotes the value, perhaps cut short, which no mask would catch.
+fn without_secrets(error: Error, scope: &Scope) -> Error {
+    if scope.is_preview()
+        || scope.used_secrets().is_empty()
+        || error.kind != ErrorKind::Refused
+        || error.message.starts_with("`${secret.")
+    {
+        return error;
+    }
+    let message = "a value cannot go where it stands, and is not shown as the task uses a secret";
+    Error::new(ErrorKind::Refused, &error.fragment, message, "`sousa plan` with -p in the secret's place tells more")
+}
+
+/// A secret as it is, and as a traceback, `set -x`, a URL or a JSON body would show it.
+fn spellings(secret: &str) -> BTreeSet<String> {
+    let json = serde_json::Value::from(secret).to_string();
+    let (python, url) = (sousa_params::python::escape(secret, false), crate::tasks::percent_encoded(secret));
+    BTreeSet::from([
+        secret.trim().to_owned(),
+        python,
+        secret.replace('\'', r"'\''"),
+        url,
+        json[1..json.len() - 1].to_owned(),
+    ])
 }
 
 type Getter = fn(&Context) -> String;

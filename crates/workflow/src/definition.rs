@@ -67,8 +67,9 @@ impl Definition {
             if let Some(root) = &root {
                 workflow = compile(&path, root, from > 0, settings.max_tasks, &mut problems);
                 let problems = &mut problems;
-                Trial { workflow: &workflow, root, is_called: from > 0, given, settings, problems, assigned: None }
-                    .run();
+                workflow.secrets =
+                    Trial { workflow: &workflow, root, is_called: from > 0, given, settings, problems, assigned: None }
+                        .run();
                 for (task, (_, node)) in workflow.tasks.iter().zip(root.at("tasks").entries()) {
                     let Kind::Workflow(reference) = &task.kind else { continue };
                     let span = node.at("workflow").span.clone();

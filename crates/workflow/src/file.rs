@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fields::{Duration, EnvName, Many, Params, Short, Text, schema};
 use crate::for_each::{ForEach, List};
-use crate::tasks::{Http, Python, Shell};
+use crate::tasks::{Http, Python, Shell, WaitFor};
 
 /// The JSON Schema of a workflow file.
 pub fn schema() -> serde_json::Value {
@@ -62,9 +62,22 @@ schema!(Tasks, |generator| {
 pub struct Schedule {
     /// Quartz, or five-field Unix cron.
     #[serde(rename = "cron")]
-    pub _cron: String,
+    pub _cron: Cron,
     /// The same as `timezone` on the workflow.
     pub timezone: Option<Zone>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct Cron;
+
+impl TryFrom<String> for Cron {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Cron, String> {
+        sousa_params::Cron::parse(&text).map(|_| Cron)
+    }
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -91,7 +104,7 @@ pub struct Defaults {
     pub env: Option<Env>,
 }
 
-/// One node of the graph. It has exactly one of `shell`, `python`, `http` and `workflow`.
+/// One node of the graph. It has exactly one of `shell`, `python`, `http`, `workflow` and `wait_for`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Task", extend("oneOf" = crate::tasks::KEYS.map(|key| serde_json::json!({"required": [key]}))))]
@@ -104,6 +117,8 @@ pub struct TaskFile {
     pub http: Option<Short<Text, Http>>,
     /// Another workflow, by its file or its name. It gets this run's logical time and parameters.
     pub workflow: Option<Text>,
+    /// The success of other workflows in a period. `sousa run` passes it over.
+    pub wait_for: Option<Short<Text, WaitFor>>,
     pub description: Option<Text>,
     /// The tasks that must end first.
     pub after: Option<Many<Text>>,

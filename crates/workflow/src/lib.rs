@@ -21,5 +21,5 @@ pub use definition::{Definition, Files, Given, Loaded, declared_name, read_param
 pub use file::{OnFailure, Priority, Timeout, schema};
 pub use for_each::{ForEach, Item};
 pub use problem::{Problem, Severity};
-pub use tasks::Kind;
+pub use tasks::{Kind, Need};
 pub use workflow::{Task, Workflow};

@@ -1,10 +1,10 @@
 //! Expands every task ahead of a run, to find the mistakes that only expansion shows.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::ZonedDateTime;
 use sousa_model::{Settings, units};
-use sousa_params::{Error, ErrorKind, Origin, Result, Scope};
+use sousa_params::{Error, ErrorKind, Origin, Result, Scope, Secrets};
 
 use crate::problem::{Problems, Severity};
 use crate::yaml::Node;
@@ -23,13 +23,15 @@ pub struct Trial<'a, 'p> {
 }
 
 impl Trial<'_, '_> {
-    pub fn run(mut self) {
+    /// Gives the variables of the secrets that the tasks use.
+    pub fn run(mut self) -> BTreeSet<String> {
+        let mut secrets = BTreeSet::new();
         let time = sousa_params::moment::in_zone(self.given.time, &jiff::tz::TimeZone::UTC);
         let limit = self.settings.max_workflow_size;
         let mut produced = 0;
         let entries = self.root.at("tasks").entries();
         for (position, (task, (key, node))) in self.workflow.tasks.iter().zip(entries).enumerate() {
-            let (findings, bytes) = self.expand(task, &time, position == 0);
+            let (findings, bytes) = self.expand(task, &time, position == 0, &mut secrets);
             let is_bomb = findings.iter().any(|(finding, _)| finding.kind == ErrorKind::TooLarge);
             for (finding, is_needed) in findings {
                 self.report(finding, is_needed, task, node);
@@ -41,13 +43,20 @@ impl Trial<'_, '_> {
                 self.problems.error(&key.span, message, "repeat them less, or raise the setting limits.workflow_size");
             }
             if produced > limit || self.problems.is_full() {
-                return;
+                break;
             }
         }
+        secrets
     }
 
     /// What is wrong or doubtful in a task, each with whether its launch needs it, and the bytes produced.
-    fn expand(&self, task: &Task, time: &ZonedDateTime, with_workflow_params: bool) -> (Vec<(Error, bool)>, usize) {
+    fn expand(
+        &self,
+        task: &Task,
+        time: &ZonedDateTime,
+        with_workflow_params: bool,
+        secrets: &mut BTreeSet<String>,
+    ) -> (Vec<(Error, bool)>, usize) {
         let unknown = task.for_each.as_ref().map(|for_each| format!("${{{}}}", for_each.name()));
         let item = task.for_each.as_ref().zip(unknown.as_ref()).map(|(for_each, value)| Item {
             name: for_each.name(),
@@ -55,31 +64,40 @@ impl Trial<'_, '_> {
             index: 0,
         });
         let context = Context { item: item.as_ref(), ..Context::ahead(self.workflow, task, time, self.given.params) };
-        context.scope(self.settings.max_workflow_size, |scope| {
+        let (limit, mut findings) = (self.settings.max_workflow_size, Vec::new());
+        let mut note = |scope: &Scope, is_needed: bool, result: Result<()>| {
+            findings.extend(result.err().into_iter().chain(scope.take_warnings()).map(|finding| (finding, is_needed)));
+        };
+        let deciding = context.scope(limit, Secrets::Refused, |scope| {
             let scope = scope.preview();
-            let mut findings = Vec::new();
-            let mut note = |is_needed: bool, work: &dyn Fn(&Scope) -> Result<()>| {
-                let error = work(&scope).err();
-                findings.extend(error.into_iter().chain(scope.take_warnings()).map(|finding| (finding, is_needed)));
-            };
-            note(false, &|scope| task.when.as_ref().map_or(Ok(()), |when| when.try_inputs(scope)));
-            note(true, &|scope| task.for_each.as_ref().map_or(Ok(()), |for_each| for_each.items(scope).map(drop)));
-            note(true, &|scope| context.launch(scope).map(drop));
+            note(&scope, false, task.when.as_ref().map_or(Ok(()), |when| when.try_inputs(&scope)));
+            note(&scope, true, task.for_each.as_ref().map_or(Ok(()), |for_each| for_each.items(&scope).map(drop)));
+            scope.produced()
+        });
+        let launching = context.scope(limit, Secrets::Deferred, |scope| {
+            let scope = scope.preview();
+            note(&scope, true, context.launch(&scope).map(drop));
             for name in task.params.keys() {
-                note(matches!(task.kind, Kind::Workflow(_)), &|scope| scope.get(name).map(drop));
+                note(&scope, matches!(task.kind, Kind::Workflow(_)), scope.get(name).map(drop));
             }
-            // Another task may use these, and see outputs that this one does not; so unknown names are no news.
-            for name in self.workflow.params.keys().filter(|_| with_workflow_params) {
-                let error = scope.get(name).err();
-                let all = error.into_iter().chain(scope.take_warnings());
-                findings
-                    .extend(all.filter(|finding| finding.kind != ErrorKind::Unknown).map(|finding| (finding, false)));
-                if scope.produced() > self.settings.max_workflow_size {
-                    break;
+            secrets.extend(scope.used_secrets().into_keys().filter(|_| task.enabled));
+            for name in
+                self.workflow.params.keys().filter(|_| with_workflow_params).take_while(|_| scope.produced() <= limit)
+            {
+                // Another task may use these, and see outputs that this one does not; so unknown names are no news.
+                for finding in scope
+                    .get(name)
+                    .err()
+                    .into_iter()
+                    .chain(scope.take_warnings())
+                    .filter(|finding| finding.kind != ErrorKind::Unknown)
+                {
+                    note(&scope, false, Err(finding));
                 }
             }
-            (findings, scope.produced())
-        })
+            scope.produced()
+        });
+        (findings, deciding + launching)
     }
 
     fn report(&mut self, finding: Error, is_needed: bool, task: &Task, node: &Node) {

@@ -1,6 +1,6 @@
 //! A workflow that has passed its checks, with its defaults applied.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ pub struct Workflow {
     pub on_failure: OnFailure,
     /// Where its file is, and so where its tasks start.
     pub folder: String,
+    /// The environment variables of the secrets that it uses; known only when it has just been checked.
+    pub secrets: BTreeSet<String>,
     /// In the file's order. A task is known by its position here.
     pub tasks: Vec<Task>,
     /// Every task, each after its parents.
@@ -38,7 +40,7 @@ pub struct Task {
     pub children: Vec<usize>,
     /// The children whose `when` has `failed('<this task>')`.
     pub catchers: Vec<usize>,
-    pub when: Option<Box<Condition>>,
+    pub when: Option<Arc<Condition>>,
     pub for_each: Option<Box<ForEach>>,
     pub enabled: bool,
     pub priority: Priority,
@@ -50,6 +52,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// Whether a run on this machine leaves it out. There are no other workflows' runs here to wait for.
+    pub fn is_passed_over(&self) -> bool {
+        !self.enabled || matches!(self.kind, Kind::WaitFor(_))
+    }
+
     /// Whether its `when` looks at how the tasks before it ended, so that it may run after a failure.
     pub fn watches_states(&self) -> bool {
         self.when.as_ref().is_some_and(|when| when.watches_states())

@@ -297,7 +297,8 @@ impl Lexer<'_, '_, '_> {
         };
         // `${a-b}` is the parameter `a-b` if there is one, and otherwise `a` with a default.
         let (dashed, plain) = (longest("_.-"), longest("_."));
-        let name = if self.variables.scope.origin(dashed).is_some() { dashed } else { plain };
+        let name =
+            if self.variables.scope.origin(dashed).is_some() || dashed.starts_with("secret.") { dashed } else { plain };
         self.rest = &self.rest[name.len()..];
         let value = self.variables.scope.get(name)?;
         // With a default, the value is still used whole.

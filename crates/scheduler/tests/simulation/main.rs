@@ -47,6 +47,7 @@ fn the_promises_hold() {
         "run stopped",
         "run failed",
         "rerun",
+        "remedy",
         "output read",
     ] {
         assert!(seen.get(what).copied().unwrap_or(0) >= seeds.clone().count() / 50, "too little of: {what}");
@@ -65,7 +66,9 @@ fn each_broken_rule_is_noticed() {
         (Sabotage::ReportStoppedAtOnce, "still runs"),
         (Sabotage::CallSilenceDeath, "lost for no reason"),
     ] {
-        let is_noticed = |seed| World::new(seed, Some(sabotage)).play().is_err_and(|broken| broken.contains(complaint));
+        // A sabotaged world may also fall apart in some other way first.
+        let play = |seed| std::panic::catch_unwind(|| World::new(seed, Some(sabotage)).play());
+        let is_noticed = |seed| matches!(play(seed), Ok(Err(broken)) if broken.contains(complaint));
         assert!((0..2000).any(is_noticed), "{sabotage:?} went unnoticed");
     }
 }

@@ -70,6 +70,18 @@ impl Rules {
         }
     }
 
+    /// An operator's remedy has made these changes.
+    pub fn remedied(&mut self, changes: &[Change], disk: &Disk) {
+        self.was_retried = true;
+        for change in changes {
+            match change {
+                Change::Job(job) => _ = self.failures.remove(&job.key),
+                Change::Run(run) => self.old_failures.extend(disk.jobs.keys().filter(|key| key.run == run.id).cloned()),
+                _ => {}
+            }
+        }
+    }
+
     /// Judges a change that is about to be committed, and names its kind.
     pub fn before(&mut self, change: &Change, disk: &Disk, machine: &Machine) -> Result<String, String> {
         match change {

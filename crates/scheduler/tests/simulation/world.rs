@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use sousa_model::{Change, Command, DefinitionId, Run, RunState, Selection, Settings, Time, Values};
-use sousa_scheduler::{Effect, Event, Restart, Scheduler, Scope, View, restart};
+use sousa_model::{Change, Command, DefinitionId, Remedy, Run, RunState, Selection, Settings, Time, Values};
+use sousa_scheduler::{Effect, Event, Restart, Scheduler, Scope, View, remedy, restart};
 use sousa_workflow::Definition;
 
 use crate::disk::{Disk, ROOT};
@@ -94,7 +94,7 @@ impl World {
                     return self.rules.at_rest(&self.disk, &self.machine);
                 }
                 restarts += usize::from(state.is_ended());
-                self.take_over(state);
+                self.take_over();
             }
             if self.owner.is_some() {
                 self.step()?;
@@ -122,7 +122,28 @@ impl World {
         Time(self.now.0 - self.skew)
     }
 
-    fn take_over(&mut self, state: RunState) {
+    /// `retry` or `mark-success` of any job, which is mostly refused.
+    fn try_remedy(&mut self) {
+        let Some(job) = self.random.choice(self.disk.jobs.keys()).cloned() else { return };
+        let (which, now) = (if self.random.bool() { Remedy::Retry } else { Remedy::MarkSuccess }, self.clock());
+        let Ok(changes) = remedy(&mut self.disk.tree(&self.definition), &job, which, now) else { return };
+        self.note("remedy".into());
+        self.rules.remedied(&changes, &self.disk);
+        self.commit_unjudged(changes);
+    }
+
+    fn commit_unjudged(&mut self, changes: Vec<Change>) {
+        for change in changes {
+            self.story.push((self.now, Told::Committed(change.clone())));
+            self.disk.apply(change);
+        }
+    }
+
+    fn take_over(&mut self) {
+        if self.random.u8(..3) == 0 {
+            self.try_remedy();
+        }
+        let state = self.disk.runs[&ROOT].state;
         let mut tree = self.disk.tree(&self.definition);
         let is_rerun = state == RunState::Succeeded || state.is_ended() && self.random.u8(..5) == 0;
         let selection =
@@ -139,10 +160,7 @@ impl World {
             is_corrected || matches!(state, RunState::Failed | RunState::Stopped),
             &self.disk,
         );
-        for change in changes {
-            self.story.push((self.now, Told::Committed(change.clone())));
-            self.disk.apply(change);
-        }
+        self.commit_unjudged(changes);
         self.owner = Some(Scheduler::new(
             Settings { slots: self.rules.slots, ..Settings::default() },
             &self.machine.boot.to_string(),
@@ -211,7 +229,7 @@ impl World {
     fn act(&mut self, effect: &Effect) -> Result<(), String> {
         let owner = self.owner.as_ref().unwrap();
         let (id, launch) = match *effect {
-            Effect::Start(id) => (id, Some(owner.launch(id)?)),
+            Effect::Start(id) => (id, Some(owner.launch(id, &Values::new())?)),
             Effect::Stop(id) => (id, None),
             Effect::Forget(id) => {
                 self.machine.forget(id);
@@ -233,7 +251,7 @@ impl World {
 
     fn meddle(&mut self) {
         for command in [Command::Stop, Command::Pause, Command::Continue, Command::Continue] {
-            if self.owner.is_some() && self.chance(2, command.into()) {
+            if self.owner.is_some() && self.chance(2, &format!("{command:?}")) {
                 self.events.push(Event::Command(ROOT, command));
             }
         }

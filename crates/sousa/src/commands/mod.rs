@@ -2,10 +2,12 @@
 
 mod check;
 mod config;
+mod cron;
 mod eval;
 mod logs;
 mod outcome;
 mod plan;
+mod remedy;
 mod resume;
 mod run;
 mod runs;
@@ -17,8 +19,9 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::CommandFactory;
+use sousa_model::Remedy;
 
-use crate::arguments::{Arguments, Command};
+use crate::arguments::{Arguments, Command, Moment, Watch};
 use crate::setup::Setup;
 
 pub fn dispatch(Arguments { settings, command }: Arguments) -> Result<()> {
@@ -28,16 +31,19 @@ pub fn dispatch(Arguments { settings, command }: Arguments) -> Result<()> {
         Command::Check { files, params, json } => check::check(&setup()?, &files, &params, json),
         Command::Plan { start, json } => plan::plan(&setup()?, &start, json),
         Command::Eval { text, moment, params } => eval::eval(&setup()?, &text, &moment, &params),
-        Command::Runs { workflow, failed, all, limit, json } => {
-            runs::runs(&setup()?, workflow, failed, all, limit, json)
+        Command::Cron { expression, after, zone, count } => cron::cron(&expression, &Moment { at: after, zone }, count),
+        Command::Runs { workflow, filter, all, limit, json } => {
+            runs::runs(&setup()?, workflow, &filter, all, limit, json)
         }
         Command::Show { run, task, all, json } => show::show(&setup()?, &run.run, task.as_deref(), all, json),
         Command::Logs { run, task, options } => logs::logs(&setup()?, &run.run, task.as_deref(), &options),
         Command::Why { run, task } => why::why(&setup()?, &run.run, task.as_deref()),
         Command::Stop { run } => steer::stop(&setup()?, &run),
         Command::Pause { run } => steer::pause(&setup()?, &run),
-        Command::Resume { again } => resume::resume(&setup()?, &again),
-        Command::Rerun { again, part } => resume::rerun(&setup()?, &again, &part),
+        Command::Resume { run, filter, again } => resume::resume_all(&setup()?, run, &filter, &again),
+        Command::Rerun { run, again, part } => resume::rerun(&setup()?, &run, &again, &part),
+        Command::Retry { target, watch } => remedy::remedy(&setup()?, &target, Remedy::Retry, &watch),
+        Command::MarkSuccess { target } => remedy::remedy(&setup()?, &target, Remedy::MarkSuccess, &Watch::default()),
         Command::Config => config::config(&setup()?),
         Command::Schema => Ok(crate::text::print_json(&sousa_workflow::schema())?),
         Command::Completions { shell } => {

@@ -3,8 +3,8 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 use sousa_model::{EnvPart, Launch, Time, Values, Work, units};
-use sousa_params::{Scope, moment};
-use sousa_workflow::{Context, Definition, Item, Priority};
+use sousa_params::{Scope, Secrets, moment};
+use sousa_workflow::{Context, Definition, Item, Kind, Need, Priority, Task};
 
 use super::run::Prepared;
 use crate::arguments::Start;
@@ -44,6 +44,7 @@ struct Step<'a> {
 enum Detail<'a> {
     Launch(Work),
     Workflow { file: &'a str, params: Values },
+    WaitFor(Need<'a, String>),
     Refused(String),
 }
 
@@ -58,7 +59,7 @@ pub fn plan(setup: &Setup, start: &Start, json: bool) -> Result<()> {
     for (position, task) in workflow.order.iter().map(|&position| (position, &workflow.tasks[position])) {
         let context = Context { clock: Time::now(), ..Context::ahead(workflow, task, &time, &params) };
         let items = task.for_each.as_ref().map(|for_each| {
-            let known = context.scope(limit, |scope| for_each.items(&scope.preview())).ok().flatten();
+            let known = context.scope(limit, Secrets::Refused, |scope| for_each.items(&scope.preview())).ok().flatten();
             known.filter(|items| !items.is_empty()).unwrap_or_else(|| vec![format!("${{{}}}", for_each.name())])
         });
         for (index, value) in
@@ -71,7 +72,8 @@ pub fn plan(setup: &Setup, start: &Start, json: bool) -> Result<()> {
             });
             let context = Context { item: item.as_ref(), ..context };
             steps.push(Step {
-                detail: context.scope(limit, |scope| detail(&definition, &context, &scope.preview())),
+                detail: context
+                    .scope(limit, Secrets::Deferred, |scope| detail(&definition, task, &context, &scope.preview())),
                 name: &task.name,
                 item: value.clone(),
                 kind: task.kind.key(),
@@ -95,7 +97,11 @@ pub fn plan(setup: &Setup, start: &Start, json: bool) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn detail<'a>(definition: &'a Definition, context: &Context, scope: &Scope) -> Detail<'a> {
+fn detail<'a>(definition: &'a Definition, task: &'a Task, context: &Context, scope: &Scope) -> Detail<'a> {
+    if let Kind::WaitFor(wait) = &task.kind {
+        let need = wait.need(context.time, &|time| text::rfc3339(time, context.time.time_zone()));
+        return need.map_or_else(|error| Detail::Refused(error.to_string()), Detail::WaitFor);
+    }
     let detail = match (context.launch(scope), definition.callee(0, &context.task.kind)) {
         (Ok(Some(Launch { work, .. })), _) => Ok(Detail::Launch(work)),
         (Ok(None), callee) => {
@@ -164,7 +170,24 @@ fn print(out: &mut impl Write, step: &Step) -> io::Result<()> {
                 params.iter().map(|(name, value)| format!("{name}={}", quote(value))).chain([files::shown(file)]),
             );
         }
+        Detail::WaitFor(need) => describe(need, "", &mut lines),
         Detail::Refused(reason) => lines.push(format!("would be refused: {reason}")),
     }
     lines.into_iter().chain(body.lines().map(|line| format!("| {line}"))).try_for_each(|line| writeln!(out, "  {line}"))
+}
+
+fn describe(need: &Need<String>, indent: &str, lines: &mut Vec<String>) {
+    match need {
+        Need::All(parts) | Need::Any(parts) => {
+            lines.push(format!("{indent}{} of", if matches!(need, Need::All(_)) { "all" } else { "any" }));
+            parts.iter().for_each(|part| describe(part, &format!("{indent}  "), lines));
+        }
+        Need::One { workflow, task, project, intervals } => {
+            let name = [*project, Some(workflow), *task].into_iter().flatten().collect::<Vec<_>>().join("/");
+            let Some(((from, _), (_, to))) = intervals.first().zip(intervals.last()) else { return };
+            let times =
+                if intervals.len() == 1 { "once".into() } else { format!("in each of {} intervals", intervals.len()) };
+            lines.push(format!("{indent}{name}, {times} from {from} to {to}"));
+        }
+    }
 }

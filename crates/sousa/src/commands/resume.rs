@@ -3,23 +3,51 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use sousa_control::{Driver, Owned, Resumption};
-use sousa_model::{Command, Run, RunState, Values};
+use sousa_model::{Command, Run, RunState, Values, counted};
 use sousa_scheduler::Scope;
 use sousa_store::Store;
 use sousa_workflow::Definition;
 
 use super::{outcome, run};
-use crate::arguments::{Again, Part};
+use crate::arguments::{Again, Filter, Part};
 use crate::report::Reader;
 use crate::setup::{Setup, find_root};
-use crate::{files, text};
+use crate::{Exit, FAILED, files, text};
 
 /// How long a killed owner may take to let go of its run.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn resume(setup: &Setup, again: &Again) -> Result<()> {
+/// One run, or each failed one that the filter finds: oldest first, since a later night may build on an earlier.
+pub fn resume_all(setup: &Setup, name: Option<String>, filter: &Filter, again: &Again) -> Result<()> {
+    match (&name, filter) {
+        (Some(name), Filter { failed: false, since: None }) => return resume(setup, name, again),
+        (_, Filter { failed: true, since: Some(_) }) => {}
+        _ => bail!("to resume several runs, give both --failed and --since, as in `sousa resume --failed --since 12h`"),
+    }
+    let store = setup.store()?;
+    let (runs, mut failed) = (store.runs(&filter.resolve(name)?)?, Vec::new());
+    for run in runs.iter().rev() {
+        let Err(error) = resume(setup, &run.id.to_string(), again) else { continue };
+        if !error.is::<Exit>() {
+            text::say(&format!("error: {error:#}"));
+        }
+        // Ctrl-C is meant for all of them.
+        if store.run(run.id)?.is_some_and(|now| now.state == RunState::Stopped) {
+            return Err(error);
+        }
+        failed.push(run.id.to_string());
+    }
+    text::say(&format!("\n{} of {} succeeded", runs.len() - failed.len(), counted(runs.len(), "run")));
+    if !failed.is_empty() {
+        text::say(&format!("These did not: {}", failed.join(", ")));
+        bail!(Exit(FAILED));
+    }
+    Ok(())
+}
+
+fn resume(setup: &Setup, name: &str, again: &Again) -> Result<()> {
     let (store, params) = (setup.store()?, setup.params(&again.params)?);
-    let run = find_root(&store, &again.run)?;
+    let run = find_root(&store, name)?;
     let id = run.id;
     let patience = if run.state == RunState::Pausing { Duration::from_millis(200) } else { PATIENCE };
     let mut owned = match Owned::take(&store, id, patience)? {
@@ -54,9 +82,9 @@ pub fn resume(setup: &Setup, again: &Again) -> Result<()> {
     run::see_through(setup, &store, driver, owned, &again.watch, ", resumed")
 }
 
-pub fn rerun(setup: &Setup, again: &Again, part: &Part) -> Result<()> {
+pub fn rerun(setup: &Setup, name: &str, again: &Again, part: &Part) -> Result<()> {
     let (store, params) = (setup.store()?, setup.params(&again.params)?);
-    let mut owned = take(&store, &find_root(&store, &again.run)?)?;
+    let mut owned = take(&store, &find_root(&store, name)?)?;
     let definition = corrected(setup, &owned, again, &params)?;
     let scope = Scope::Rerun(part.selection(&definition.as_ref().unwrap_or(owned.definition()).workflows[0]));
     owned.restart(&store, Resumption { scope, definition, params, slots: again.watch.slots })?;

@@ -36,6 +36,7 @@ impl Prepared {
 pub fn run(setup: &Setup, start: &Start, watch: &Watch) -> Result<()> {
     let driver = Driver::new(&setup.settings)?.warm_up()?;
     let Prepared { definition, params, selection, logical_time, zone } = Prepared::new(setup, start)?;
+    give_notice(&definition);
     let store = setup.store()?;
     let owned = sousa_control::create(&store, definition, &zone, |run| Run {
         params,
@@ -45,6 +46,21 @@ pub fn run(setup: &Setup, start: &Start, watch: &Watch) -> Result<()> {
         ..run
     })?;
     see_through(setup, &store, driver, owned, watch, "")
+}
+
+/// Says ahead of a run what it will leave out, and what it will lack.
+fn give_notice(definition: &Definition) {
+    for workflow in &definition.workflows {
+        for task in workflow.tasks.iter().filter(|task| task.enabled && task.is_passed_over()) {
+            text::say(&format!(
+                "note: `{}` is passed over, as `sousa run` does not wait for other workflows",
+                task.name
+            ));
+        }
+        for variable in workflow.secrets.iter().filter(|variable| std::env::var_os(variable).is_none()) {
+            text::warn(&format!("{variable} is not set, so the tasks that use that secret will fail"));
+        }
+    }
 }
 
 /// Drives a run in the foreground, and ends with how it went.

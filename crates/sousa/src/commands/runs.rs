@@ -1,20 +1,20 @@
 use std::io;
 
 use anyhow::Result;
-use sousa_model::{Run, RunState, units};
+use sousa_model::{Run, units};
 use sousa_params::moment;
 use sousa_store::RunFilter;
 
+use crate::arguments::Filter;
 use crate::report::{self, RunDocument};
 use crate::setup::Setup;
 use crate::text;
 
-pub fn runs(setup: &Setup, workflow: Option<String>, failed: bool, all: bool, limit: u32, json: bool) -> Result<()> {
+pub fn runs(setup: &Setup, workflow: Option<String>, filter: &Filter, all: bool, limit: u32, json: bool) -> Result<()> {
     let store = setup.store()?;
     // A workflow that is asked for by name may only ever run as a sub-workflow.
     let with_sub_workflows = all || workflow.is_some();
-    let runs =
-        store.runs(&RunFilter { workflow, state: failed.then_some(RunState::Failed), with_sub_workflows, limit })?;
+    let runs = store.runs(&RunFilter { with_sub_workflows, limit, ..filter.resolve(workflow)? })?;
     if json {
         return Ok(text::print_json(
             &runs.iter().map(|run| RunDocument::new(run, report::state_of(run, &store))).collect::<Vec<_>>(),

@@ -84,7 +84,7 @@ impl Progress {
                 Some(note) => format!("succeeded in {took}, but {note}"),
                 None => format!("succeeded in {took}"),
             },
-            (JobState::Succeeded, None) => "succeeded".into(),
+            (JobState::Succeeded, None) => job.reason.clone().unwrap_or("succeeded".into()),
             (JobState::Failed, Some(took)) if end.is_some_and(|(_, end)| end.outcome == Outcome::Failed) => {
                 format!("{reason} ({took})")
             }

@@ -45,6 +45,13 @@ fn mistakes_in_keys_and_values() {
     refused("tasks:\n  a:", "2:3: the task `a` has nothing to run", "shell, python, http, workflow");
     refused("tasks:\n  a: {http: {method: GET}}", "2:13: the key `url` is missing", "add it");
     refused("tasks:\n  a: {http: example.com}", "2:13: `example.com` is not a URL", "https://");
+    refused("schedule: {cron: 0 0 25 * * ?}\ntasks:", "1:18: `25` is no hour", "0 to 23");
+    refused("tasks:\n  a: {wait_for: {workflow: b, period: last_weak}}", "2:39: there is no period", "`last_week`");
+    refused(
+        "tasks:\n  a: {wait_for: {any: [b, {period: today}]}}",
+        "2:27: it is not clear what to wait for",
+        "beside a `workflow`",
+    );
     refused("timezone: Shanghai\ntasks:", "1:11: there is no time zone", "Asia/Shanghai");
 }
 

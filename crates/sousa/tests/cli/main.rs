@@ -13,5 +13,7 @@ mod loops;
 mod manual;
 mod params;
 mod processes;
+mod remedies;
 mod resume;
+mod secrets;
 mod sub_workflows;

@@ -63,6 +63,7 @@ fn a_validator_accepts_the_manuals_files_by_the_schema_and_rejects_mistakes() {
         pages.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect();
     files.extend(
         read("examples/daily-sales")
+            .chain(read("examples/weekly-report"))
             .filter(|path| path.extension().is_some_and(|ending| ending == "yaml"))
             .map(|path| std::fs::read_to_string(path).unwrap()),
     );

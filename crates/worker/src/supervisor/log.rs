@@ -5,30 +5,45 @@ use std::path::{Path, PathBuf};
 
 use sousa_model::End;
 
-/// An attempt's log: exactly what it printed. The file is made with the first byte.
+use super::mask::Mask;
+
+/// An attempt's log: exactly what it printed, but for its secrets. The file is made with the first byte.
 pub struct Log {
+    mask: Mask,
+    sink: Sink,
+}
+
+struct Sink {
     path: PathBuf,
     file: Option<io::Result<File>>,
 }
 
 impl Log {
-    pub fn new(path: &Path) -> Log {
-        Log { path: path.to_owned(), file: None }
+    pub fn new(path: &Path, secrets: &[String]) -> Log {
+        Log { mask: Mask::new(secrets), sink: Sink { path: path.to_owned(), file: None } }
     }
 
-    /// A log that cannot be written does not stop the task, which may be hours into its work.
     pub fn write(&mut self, bytes: &[u8]) {
-        if let Ok(file) = self.file.get_or_insert_with(|| create(&self.path))
-            && let Err(error) = file.write_all(bytes)
-        {
-            self.file = Some(Err(error));
-        }
+        self.mask.pass(bytes, &mut |bytes| self.sink.write(bytes));
     }
 
     /// Has the attempt's end say so if its log was cut short.
-    pub fn close(self, end: &mut End) {
-        if let Some(Err(error)) = self.file {
+    pub fn close(mut self, end: &mut End) {
+        self.mask.finish(&mut |bytes| self.sink.write(bytes));
+        if let Some(Err(error)) = self.sink.file {
             note(end, &format!("has a log that is cut short: {error}"));
+        }
+    }
+}
+
+impl Sink {
+    /// A log that cannot be written does not stop the task, which may be hours into its work.
+    fn write(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty()
+            && let Ok(file) = self.file.get_or_insert_with(|| create(&self.path))
+            && let Err(error) = file.write_all(bytes)
+        {
+            self.file = Some(Err(error));
         }
     }
 }

@@ -3,6 +3,7 @@
 mod http;
 mod inbox;
 mod log;
+mod mask;
 mod outputs;
 mod processes;
 mod script;
@@ -17,6 +18,7 @@ use sousa_model::{End, Outcome, Recovery, Report, Settings, Time, Values, Work, 
 use crate::{Assignment, Urgency};
 use inbox::Inbox;
 use log::Log;
+use mask::Mask;
 use processes::Identity;
 pub use spool::is_supervised;
 use spool::{Record, Start};
@@ -132,14 +134,18 @@ impl Supervisor {
             Some(Err(reason)) => return Ok(ending(Outcome::Refused, reason)),
             _ => return Ok(stopped()),
         };
-        let (pipe, log) = (io::pipe()?, Log::new(&assignment.log));
+        let (pipe, log) = (io::pipe()?, Log::new(&assignment.log, &launch.secrets));
         let start = Start::new(assignment.attempt, self.identity, &pipe.0)?;
         if let Err(error) = record.start(&start) {
             return Ok(not_started(&error));
         }
-        match &launch.work {
-            Work::Script(script) => self.run_script(script, launch.timeout, assignment, (record, start), pipe, log),
+        let (mut end, mut outputs) = match &launch.work {
+            Work::Script(script) => self.run_script(script, launch, assignment, (record, start), pipe, log),
             Work::Http(request) => self.run_request(request, launch.timeout, log),
-        }
+        }?;
+        end.reason = end.reason.map(|reason| Mask::text(&launch.secrets, &reason));
+        // A script that sets such an output has failed already. A reply that echoes a secret is just not kept.
+        outputs.retain(|_, value| !Mask::is_in(&launch.secrets, value.as_bytes()));
+        Ok((end, outputs))
     }
 }

@@ -7,6 +7,8 @@ use std::path::Path;
 use memchr::{memchr_iter, memmem};
 use sousa_model::{Settings, Values, check_param_name, shorten};
 
+use super::mask::Mask;
+
 const OPEN: &[u8] = b"{setValue(";
 const CLOSE: &[u8] = b")}";
 /// A marker that is not closed within this many lines was none.
@@ -110,7 +112,7 @@ impl<'a> Outputs<'a> {
     }
 
     /// Adds the lines of the output file, if the task made one.
-    pub fn finish(mut self, path: &Path) -> Result<Values, String> {
+    pub fn finish(mut self, path: &Path, secrets: &[String]) -> Result<Values, String> {
         let mut bytes = Vec::new();
         // Twice the limit leaves room for line ends and for values that were set again.
         let most = self.settings.max_outputs.saturating_mul(2);
@@ -120,6 +122,11 @@ impl<'a> Outputs<'a> {
             }
             _ if bytes.len() == most => self.settings.check_outputs(most)?,
             _ => {}
+        }
+        if self.values.values().map(String::as_bytes).chain([&bytes[..]]).any(|bytes| Mask::is_in(secrets, bytes)) {
+            return Err(
+                "put a secret into its outputs, which are stored; let the later task name the secret itself".into()
+            );
         }
         let text =
             String::from_utf8(bytes).map_err(|_| "wrote to $SOUSA_OUTPUT what is not UTF-8; convert it with iconv")?;
@@ -173,7 +180,7 @@ mod tests {
         }
         let path = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&path, file).unwrap();
-        Ok(outputs.finish(path.path())?.iter().map(|(name, value)| format!("{name}:{value}")).collect())
+        Ok(outputs.finish(path.path(), &[])?.iter().map(|(name, value)| format!("{name}:{value}")).collect())
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::Duration;
 
 use rustix::fs::{OFlags, fcntl_setfl};
 use sousa_model::{End, EnvPart, Language, Launch, Outcome, Script, Time, Values, Variable, Work};
@@ -59,7 +58,7 @@ impl Supervisor {
     pub(super) fn run_script(
         &mut self,
         script: &Script,
-        timeout: Option<Duration>,
+        &Launch { timeout, ref secrets, .. }: &Launch,
         assignment: &Assignment,
         (record, start): (&mut Record, Start),
         (pipe, writer): (PipeReader, PipeWriter),
@@ -103,7 +102,7 @@ impl Supervisor {
         let (mut end, outputs) = match watched.cause {
             Cause::Stopped => stopped(),
             Cause::TimedOut(limit) => timed_out(limit),
-            Cause::Exited(status) => exited(status, || outputs.finish(&files.output)),
+            Cause::Exited(status) => exited(status, || outputs.finish(&files.output, secrets)),
         };
         end.usage = Some(watched.usage);
         if watched.left_processes {

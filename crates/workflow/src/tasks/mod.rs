@@ -3,18 +3,20 @@
 mod http;
 mod python;
 mod shell;
+mod wait_for;
 
 use sousa_model::{EnvPart, Language, Script, Work};
 use sousa_params::{Error, ErrorKind, Piece, Result, Scope};
 
 use crate::Context;
 use crate::file::TaskFile;
-pub use http::Http;
+pub use http::{Http, percent_encoded};
 pub use python::Python;
 pub use shell::Shell;
+pub use wait_for::{Need, WaitFor};
 
 /// The keys that give a task its type.
-pub const KEYS: [&str; 4] = ["shell", "python", "http", "workflow"];
+pub const KEYS: [&str; 5] = ["shell", "python", "http", "workflow", "wait_for"];
 
 #[derive(Debug)]
 pub enum Kind {
@@ -23,6 +25,7 @@ pub enum Kind {
     Http(Box<Http>),
     /// A sub-workflow, by the file or name that was written.
     Workflow(String),
+    WaitFor(Box<WaitFor>),
 }
 
 impl Kind {
@@ -31,6 +34,7 @@ impl Kind {
             file.shell.take().map(|shell| Kind::Shell(shell.0)),
             file.python.take().map(|python| Kind::Python(python.0)),
             file.http.take().map(|http| Kind::Http(Box::new(http.0))),
+            file.wait_for.take().map(|wait| Kind::WaitFor(Box::new(wait.0))),
             file.workflow.take().map(|reference| Kind::Workflow(reference.0)),
         ];
         kinds.into_iter().flatten().collect()
@@ -42,6 +46,7 @@ impl Kind {
             Kind::Python(_) => "python",
             Kind::Http(_) => "http",
             Kind::Workflow(_) => "workflow",
+            Kind::WaitFor(_) => "wait_for",
         }
     }
 
@@ -51,7 +56,7 @@ impl Kind {
             Kind::Shell(shell) => marked(shell.script(context, scope)?),
             Kind::Python(python) => marked(python.script(context, scope)?),
             Kind::Http(http) => Work::Http(http.request(&context.task.name, scope)?),
-            Kind::Workflow(_) => return Ok(None),
+            Kind::Workflow(_) | Kind::WaitFor(_) => return Ok(None),
         }))
     }
 }

@@ -10,7 +10,11 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 const JSON: &str = "application/json";
 
 pub fn component(value: &str, scope: &Scope) -> String {
-    if scope.is_unfinished(value) { value.to_owned() } else { utf8_percent_encode(value, RESERVED).to_string() }
+    if scope.is_unfinished(value) { value.to_owned() } else { percent_encoded(value) }
+}
+
+pub fn percent_encoded(value: &str) -> String {
+    utf8_percent_encode(value, RESERVED).to_string()
 }
 
 /// A value at the very start is the base of the URL. Anywhere else it is one part, and cannot add another.

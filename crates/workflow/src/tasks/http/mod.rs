@@ -8,6 +8,8 @@ use serde::Deserialize;
 use sousa_model::{Check, Request, shorten};
 use sousa_params::{Error, ErrorKind, Result, Scope};
 
+pub use escape::percent_encoded;
+
 use crate::data::Data;
 use crate::fields::{Many, Text, schema};
 

@@ -1,0 +1,82 @@
+//! `${secret.name}`. A secret's value exists only while a launch is made, so nothing that is stored can hold it.
+
+use std::rc::Rc;
+
+use sousa_model::{Values, secret_variable};
+
+use crate::{Error, ErrorKind, Origin, Result, Scope};
+
+pub const PREFIX: &str = "secret.";
+/// Masking a shorter one would give it away, and blot out much else.
+const SHORTEST: usize = 4;
+/// Stands on both sides of a secret's name in a value that is stored for a sub-workflow.
+const MARK: char = '\0';
+
+/// What a scope does with a secret.
+#[derive(Clone, Copy)]
+pub enum Secrets<'a> {
+    /// The result would be stored or shown, as that of `when` or `for_each` is.
+    Refused,
+    /// It is left as a mark, for the sub-workflow's own launches to fill in.
+    Deferred,
+    /// The values, by the variables that [`secret_variable`] names.
+    Given(&'a Values),
+}
+
+impl Scope<'_> {
+    pub(crate) fn secret(&self, name: &str) -> Result<Rc<str>> {
+        let written = format!("${{{name}}}");
+        let refuse = |message: &str, fix: String| {
+            Err(Error::new(ErrorKind::Refused, &written, format!("`{written}` {message}"), fix))
+        };
+        let variable = secret_variable(&name[PREFIX.len()..]);
+        let value = match self.secrets {
+            Secrets::Refused => {
+                return refuse(
+                    "cannot be used here, where it would be stored",
+                    "use it in a script or a request".into(),
+                );
+            }
+            _ if self.preview => &written,
+            Secrets::Deferred => return Ok(format!("{MARK}{name}{MARK}").into()),
+            Secrets::Given(values) => match values.get(&variable) {
+                Some(value) if value.trim().len() >= SHORTEST => value,
+                Some(_) => {
+                    return refuse(
+                        "is too short to be masked",
+                        format!("give {variable} at least {SHORTEST} characters"),
+                    );
+                }
+                None => return refuse("is not set", format!("set the environment variable {variable}")),
+            },
+        };
+        self.used_secrets.borrow_mut().insert(variable, value.clone());
+        Ok(value.as_str().into())
+    }
+
+    /// A value that is not expanded, with the secrets that a caller deferred filled in.
+    pub(crate) fn plain_value(&self, name: &str, text: &str, origin: Origin) -> Result<Rc<str>> {
+        match (origin, self.secrets) {
+            _ if !text.contains(MARK) => Ok(text.into()),
+            (Origin::Parent, _) => {
+                let part = |(at, part): (usize, &str)| {
+                    if at % 2 == 1 && part.starts_with(PREFIX) { self.secret(part) } else { Ok(part.into()) }
+                };
+                Ok(text.split(MARK).enumerate().map(part).collect::<Result<Vec<Rc<str>>>>()?.concat().into())
+            }
+            // It could pass for a mark.
+            (_, Secrets::Deferred) => Err(Error::new(
+                ErrorKind::Refused,
+                name,
+                format!("the value of `{name}` holds a NUL character"),
+                "pass it in a file",
+            )),
+            _ => Ok(text.into()),
+        }
+    }
+
+    /// The secrets used so far, by their variables.
+    pub fn used_secrets(&self) -> Values {
+        self.used_secrets.borrow().clone()
+    }
+}

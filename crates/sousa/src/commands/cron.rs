@@ -1,0 +1,18 @@
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Result, anyhow};
+use sousa_params::{Cron, moment};
+
+use crate::arguments::Moment;
+use crate::text;
+
+pub fn cron(expression: &str, after: &Moment, count: usize) -> Result<()> {
+    let cron = Cron::parse(expression).map_err(|error| anyhow!(error))?;
+    let (after, zone) = after.resolve(None)?;
+    let zone = moment::zone(&zone).map_err(|error| anyhow!(error))?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    for fire in std::iter::successors(Some(after), |&last| cron.next(last, &zone)).skip(1).take(count) {
+        writeln!(out, "{}", text::rfc3339(fire, &zone))?;
+    }
+    Ok(out.flush()?)
+}
