@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use sousa_model::shorten;
 
+use crate::reference::is_regex_class;
 use crate::{Error, ErrorKind, Piece, Result, Scope};
 
 #[derive(Clone, Copy)]
@@ -91,8 +92,7 @@ impl<'t> Lexer<'t, '_> {
                 self.protect_from_formatting(rest[quote.len()..].trim_start_matches(' '));
                 self.leave(quote.len());
             }
-            // `\$[a]` is a regular expression.
-            [b'\\', b'$', b'[', ..] => self.copy(2),
+            [b'\\', b'$', ..] if is_regex_class("\\", &rest[1..]) => self.copy(2),
             // A backslash hides neither a reference nor a field.
             [b'\\', b'$' | b'{', ..] => self.copy(1),
             [b'\\', ..] => self.copy(2),
@@ -197,8 +197,10 @@ impl<'t> Lexer<'t, '_> {
         let in_word = self.out.ends_with(joins) || self.script[self.at..].starts_with(is_word);
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let unsigned = value.strip_prefix('-').unwrap_or(value);
-        let is_number = value.parse::<f64>().is_ok_and(f64::is_finite);
-        let is_padded = unsigned.starts_with('0') && unsigned[1..].starts_with(|c: char| c.is_ascii_digit());
+        let is_number = value.parse::<f64>().is_ok_and(f64::is_finite) && !written.starts_with("${secret.");
+        // `007`, `+86138` and `12e45` are as likely to be codes, and neither reading may be chosen silently.
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+        let is_decimal = is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));
         self.out += &match (value, self.place) {
             _ if in_word || matches!(self.place, Place::Format) => {
                 match is_digits(value) || self.scope.is_unfinished(value) {
@@ -213,12 +215,12 @@ impl<'t> Lexer<'t, '_> {
                     }
                 }
             }
-            _ if is_number && is_padded => {
+            _ if is_number && !is_decimal => {
                 return Err(refusal(
                     written,
                     value,
                     "as a number",
-                    "put it in quotes, and inside int(…) for its number",
+                    "put it in quotes, and inside int(…) or float(…) for its number",
                 ));
             }
             _ if is_number && value == unsigned => value.to_owned(),

@@ -178,6 +178,13 @@ pub fn split_at_reference(text: &str) -> Option<(&str, &str, &str)> {
     })
 }
 
+/// Whether `rest` goes on a regular expression such as `\$[ds]`, rather than a path such as `C:\$[yyyy]`.
+pub(crate) fn is_regex_class(before: &str, rest: &str) -> bool {
+    let class = rest.starts_with("$[").then(|| closed(rest, b'[', b']')).flatten();
+    before.ends_with('\\')
+        && class.is_some_and(|class| !["yy", "MM", "dd", "HH"].iter().any(|field| class.contains(field)))
+}
+
 /// The start of `text` up to the bracket that closes its first one, on the same line.
 fn closed(text: &str, open: u8, close: u8) -> Option<&str> {
     let mut depth = 0;

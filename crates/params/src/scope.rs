@@ -38,6 +38,11 @@ impl Origin {
 pub trait Layer {
     fn get(&self, name: &str) -> Option<Cow<'_, str>>;
     fn names(&self) -> Vec<String>;
+
+    /// The names to suggest from. Every task may ask, so a very large layer gives only some.
+    fn some_names(&self) -> Vec<String> {
+        self.names()
+    }
 }
 
 impl Layer for Values {
@@ -47,6 +52,10 @@ impl Layer for Values {
 
     fn names(&self) -> Vec<String> {
         self.keys().cloned().collect()
+    }
+
+    fn some_names(&self) -> Vec<String> {
+        self.keys().take(200).cloned().collect()
     }
 }
 
@@ -230,7 +239,7 @@ impl<'a> Scope<'a> {
     }
 
     fn suggest(&self, name: &str) -> Option<String> {
-        nearest(name, self.layers.iter().flat_map(|(_, layer)| layer.names()))
+        nearest(name, self.layers.iter().flat_map(|(_, layer)| layer.some_names()))
     }
 
     fn find(&self, name: &str, from: usize) -> Option<(usize, Cow<'a, str>)> {

@@ -166,6 +166,8 @@ fn harmless_scripts_and_values_are_not_refused() {
     for (script, value, expected) in [
         ("f() { local y=\"${x}\"; [ $# -eq 0 ] && echo \"$y\"; }; f", "a[$(id)]", "a[$(id)]\n"),
         ("echo \"${x}\" $((1 + 1))", "[ERROR] `a`, b[0] `c`", "[ERROR] `a`, b[0] `c` 2\n"),
+        ("[[ -f ${x}-new.csv ]] || echo a | tr -d [[:space:]]; echo ${x} -ne", "b", "ab -ne\n"),
+        ("echo 'D:\\$[yyyy]'", "", "D:\\2025\n"),
         ("x=${x//-/}; echo $((x + 1))", "2024-03-01", "20240302\n"),
         ("[[ ${x} == a* && 1 -lt 2 ]] && echo '\\$[ds]'", "ab", "\\$[ds]\n"),
     ] {
@@ -211,7 +213,10 @@ fn outside_a_python_string_a_value_is_a_literal() {
     let script = "print(${n} ** 2, ${ratio} * 2, ${flag}, int('${id}'), $[MM], repr(${code}), !{code}, f'{1:>${width}}')\n\
                   print('${other} $${n}', f'$${n} ${1}', '$[yyyy]')";
     assert_eq!(run_python(script, &params).unwrap(), "9 1.0 False 7 5 '1 + 1' 2    1\n${other} ${n} ${n} $1 2025\n");
-    assert_eq!(run_python("print(${id})", &params).unwrap_err().kind, ErrorKind::Refused);
+    for code in ["007", "+86138", "12e45"] {
+        assert_eq!(run_python("print(${id})", &[("id", code)]).unwrap_err().kind, ErrorKind::Refused);
+    }
+    assert_eq!(run_python(r"print(r'D:\$[yyyy]')", &params).unwrap(), "D:\\2025\n");
     assert_eq!(run_python(r"print(r'\$[\d,]', r'\$[ds]')", &params).unwrap(), "\\$[\\d,] \\$[ds]\n");
     assert_eq!(run_python("os.${code}()", &params).unwrap_err().kind, ErrorKind::Refused);
     assert_eq!(run_python("print(${widht})", &params).unwrap_err().fix, "did you mean `${width}`?");

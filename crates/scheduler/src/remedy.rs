@@ -6,12 +6,14 @@ use sousa_workflow::Workflow;
 use crate::Tree;
 
 /// Gives the changes to commit. An error, which ends a sentence that starts with the job's name, changes nothing.
-///
-/// In a run that has ended, a marked job stays as the only change, and what follows it is for a resume.
 pub fn remedy(tree: &mut Tree, key: &JobKey, remedy: Remedy, now: Time) -> Result<Vec<Change>, String> {
-    let root = tree.runs[&tree.root].run.state;
-    let job = tree.runs.get_mut(&key.run).and_then(|stored| stored.jobs.iter_mut().find(|job| job.key == *key));
-    let job = job.ok_or("has not failed")?;
+    let (mut runs, root) = (tree.runs.clone(), tree.runs[&tree.root].run.state);
+    let jobs = runs.get_mut(&key.run).map_or(&mut [][..], |stored| &mut stored.jobs);
+    let is_done = |job: &Job| job.key.task == key.task && job.key.item.is_none() && job.state == JobState::Succeeded;
+    if root == RunState::Succeeded || key.item.is_some() && jobs.iter().any(is_done) {
+        return Err("is part of what has succeeded; `sousa rerun --only` runs a task again".into());
+    }
+    let job = jobs.iter_mut().find(|job| job.key == *key).ok_or("has not failed")?;
     let fixed = match (job.state, remedy) {
         _ if root.is_stopping() => {
             return Err("is in a run that is being stopped; try again when that has ended".into());
@@ -28,42 +30,63 @@ pub fn remedy(tree: &mut Tree, key: &JobKey, remedy: Remedy, now: Time) -> Resul
     };
     *job = fixed.clone();
     let mut changes = vec![Change::Job(fixed)];
-    if root.is_ended() && remedy == Remedy::MarkSuccess {
-        return Ok(changes);
-    }
 
     // The job's own run, and each that has ended because of it.
     let (mut next, mut with_items) = (Some(key.clone()), remedy == Remedy::Retry && key.item.is_none());
     while let Some(key) = next {
-        let stored = tree.runs.get_mut(&key.run).expect("a tree holds the callers of its runs");
+        let stored = runs.get_mut(&key.run).expect("a tree holds the callers of its runs");
         let workflow = &tree.definitions[&stored.run.definition].workflows[stored.run.file];
-        reopen(stored, workflow, &key, std::mem::take(&mut with_items), &mut changes);
-        next = stored.run.parent.clone().filter(|_| stored.run.state.is_ended());
-        if stored.run.state.is_ended() {
-            // A paused run is carried on as it stands, so its other failures are not tried again unasked.
+        let is_own = |job: &JobKey| job.task == key.task && (*job == key || job.item.is_none() || with_items);
+        match (standing_failure(stored, workflow, is_own), remedy) {
+            (None, _) => reopen(stored, workflow, &key, is_own, &mut changes),
+            (Some(_), Remedy::MarkSuccess) => break,
+            (Some(other), Remedy::Retry) => {
+                return Err(format!(
+                    "cannot run while the failure of `{other}` stops the run; deal with that, or resume the run"
+                ));
+            }
+        }
+        (next, with_items) = (stored.run.parent.clone().filter(|_| stored.run.state.is_ended()), false);
+        // A paused run is carried on as it stands, so its other failures are not tried again unasked.
+        if stored.run.state.is_ended() && (next.is_some() || remedy == Remedy::Retry) {
             stored.run.state = RunState::Paused;
         }
         changes.push(Change::Run(stored.run.clone().into()));
     }
+    tree.runs = runs;
     Ok(changes)
 }
 
+/// Under `on_failure: stop`, another failure that keeps the run's branches called off.
+fn standing_failure(stored: &Stored, workflow: &Workflow, is_own: impl Fn(&JobKey) -> bool) -> Option<JobKey> {
+    let is_uncaught =
+        |job: &JobKey| workflow.position(&job.task).is_some_and(|task| workflow.tasks[task].catchers.is_empty());
+    let mut failed = stored.jobs.iter().filter(|job| job.state == JobState::Failed).map(|job| &job.key);
+    stored.run.halted.as_ref().and(failed.find(|job| !is_own(job) && is_uncaught(job))).cloned()
+}
+
 /// Has all that was decided on the strength of a job's failure decided anew.
-fn reopen(stored: &mut Stored, workflow: &Workflow, key: &JobKey, with_items: bool, changes: &mut Vec<Change>) {
+fn reopen(
+    stored: &mut Stored,
+    workflow: &Workflow,
+    key: &JobKey,
+    is_own: impl Fn(&JobKey) -> bool,
+    changes: &mut Vec<Change>,
+) {
     let after = workflow.reach(workflow.position(&key.task).into_iter().collect(), |task| &task.children);
     let was_halted = stored.run.halted.take().is_some();
     for job in &mut stored.jobs {
-        let is_own = job.key.task == key.task && (job.key == *key || job.key.item.is_none() || with_items);
         let is_reopened = match job.state {
-            JobState::Failed | JobState::Retrying => is_own,
-            JobState::Stopped => is_own || was_halted,
+            JobState::Failed | JobState::Retrying => is_own(&job.key),
+            JobState::Stopped => is_own(&job.key) || was_halted,
             JobState::Blocked | JobState::Skipped => {
                 was_halted || workflow.position(&job.key.task).is_some_and(|task| after[task])
             }
             _ => false,
         };
         if is_reopened {
-            *job = job.afresh();
+            // A caller gets no fresh retries, which would go to all that has failed in its sub-workflow.
+            *job = Job { retries: if job.key == *key { job.retries } else { 0 }, ..job.afresh() };
             changes.push(Change::Job(job.clone()));
         }
     }

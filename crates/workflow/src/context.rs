@@ -1,13 +1,13 @@
 //! All that one task can see, and the launch that follows from it.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use jiff::ZonedDateTime;
 use sha2::{Digest, Sha256};
 use sousa_model::{Launch, Time, Values};
-use sousa_params::{Error, ErrorKind, Layer, Origin, Result, Scope, Secrets, TimeParams};
+use sousa_params::{ErrorKind, Layer, Origin, Result, Scope, Secrets, TimeParams};
 
+use crate::secrets::{spellings, without_secrets};
 use crate::{Item, Task, Workflow};
 
 /// Under `sousa run` there is one project.
@@ -86,32 +86,6 @@ impl<'a> Context<'a> {
         }
         Ok(values)
     }
-}
-
-/// A refusal quotes the value, perhaps cut short, which no mask would catch.
-fn without_secrets(error: Error, scope: &Scope) -> Error {
-    if scope.is_preview()
-        || scope.used_secrets().is_empty()
-        || error.kind != ErrorKind::Refused
-        || error.message.starts_with("`${secret.")
-    {
-        return error;
-    }
-    let message = "a value cannot go where it stands, and is not shown as the task uses a secret";
-    Error::new(ErrorKind::Refused, &error.fragment, message, "`sousa plan` with -p in the secret's place tells more")
-}
-
-/// A secret as it is, and as a traceback, `set -x`, a URL or a JSON body would show it.
-fn spellings(secret: &str) -> BTreeSet<String> {
-    let json = serde_json::Value::from(secret).to_string();
-    let (python, url) = (sousa_params::python::escape(secret, false), crate::tasks::percent_encoded(secret));
-    BTreeSet::from([
-        secret.trim().to_owned(),
-        python,
-        secret.replace('\'', r"'\''"),
-        url,
-        json[1..json.len() - 1].to_owned(),
-    ])
 }
 
 type Getter = fn(&Context) -> String;

@@ -10,6 +10,7 @@ mod file;
 mod for_each;
 mod graph;
 mod problem;
+mod secrets;
 mod tasks;
 mod trial;
 mod workflow;

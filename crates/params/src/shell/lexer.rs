@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::heredoc::Heredoc;
 use super::variables::{Variables, is_identifier, is_identifier_byte, is_inert};
+use crate::reference::is_regex_class;
 use crate::{Error, ErrorKind, Origin, Piece, Result};
 
 const MAX_HEREDOC_DEPTH: usize = 32;
@@ -11,12 +12,25 @@ const MAX_HEREDOC_DEPTH: usize = 32;
 /// Between `[[` and `]]`, these read their operands as arithmetic.
 const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 
+/// Looking further from every word would make a very long line quadratic.
+const LOOK_AHEAD: usize = 500;
+
+fn near(text: &str) -> &str {
+    &text[..text.ceil_char_boundary(LOOK_AHEAD)]
+}
+
 /// Whether bash may read a value as arithmetic or as a variable's name in a command with this word and these after it.
 fn evaluates(word: &str, after: &str) -> bool {
-    let line = || after.split(['\n', ';', '<', '|', '&']).next().unwrap_or("").split_whitespace();
+    let command = || near(after).split(['\n', ';', '<', '|', '&']).next().unwrap_or("");
+    let line = || command().split_whitespace();
     let is_computed_name = |word: &str| word.split('=').next().is_some_and(|name| name.contains(['$', '[']));
     match word {
         "let" => true,
+        "declare" | "typeset" | "local" | "readonly" | "read" | "mapfile" | "unset"
+            if command().len() >= LOOK_AHEAD =>
+        {
+            true
+        }
         "declare" | "typeset" | "local" | "readonly" => {
             line().any(|word| is_computed_name(word) || word.starts_with('-') && word.contains(['i', 'n', 'a', 'A']))
         }
@@ -146,6 +160,7 @@ impl Lexer<'_, '_, '_> {
                     "case" if starts_command() => *cases += 1,
                     "esac" => *cases = cases.saturating_sub(1),
                     _ if after.starts_with('=') => _ = self.variables.assigned.insert(word.to_owned()),
+                    _ if self.variables.evaluates => {}
                     _ => {
                         self.variables.evaluates |=
                             evaluates(word, after) || self.in_test && COMPARISONS.contains(&word)
@@ -156,8 +171,8 @@ impl Lexer<'_, '_, '_> {
             _ => {
                 // `a=([i]=x)` has an index too.
                 self.variables.evaluates |= self.rest.starts_with("]=");
-                self.in_test =
-                    self.rest.starts_with("[[") || self.in_test && !(word_start && self.rest.starts_with("]]"));
+                let opens = self.rest.strip_prefix("[[").is_some_and(|after| after.starts_with(char::is_whitespace));
+                self.in_test = opens || self.in_test && !(word_start && self.rest.starts_with("]]"));
                 self.copy(1);
             }
         }
@@ -196,8 +211,7 @@ impl Lexer<'_, '_, '_> {
 
     fn dollar(&mut self) -> Result<()> {
         let expands = !matches!(self.place, Place::Single | Place::Ansi);
-        // In quotes, `\$[a]` is a regular expression.
-        let is_escaped = !expands && self.out.ends_with('\\') && self.rest.starts_with("$[");
+        let is_escaped = !expands && is_regex_class(&self.out, self.rest);
         match if is_escaped { None } else { self.variables.scope.reference(self.rest)? } {
             Some((Piece::Unknown { name, .. }, _)) => self.doubt_unknown(&name, expands),
             Some((piece, length)) => {
@@ -305,7 +319,7 @@ impl Lexer<'_, '_, '_> {
         if let Some(value) =
             value.as_ref().filter(|_| prefix == 2 && self.rest.trim_start_matches(':').starts_with(['-', '=', '?']))
         {
-            let after = self.rest.split_once('}').map_or("", |(_, after)| after);
+            let after = near(self.rest).split_once('}').map_or("", |(_, after)| after);
             self.check_if_number(name, value, &self.out[..self.out.len() - prefix], after)?;
         }
         self.out += match value {
@@ -332,9 +346,12 @@ impl Lexer<'_, '_, '_> {
     /// Checks a value if, between `before` and `after`, it will be read as a number.
     fn check_if_number(&self, name: &str, value: &str, before: &str, after: &str) -> Result<()> {
         let around = if self.place == Place::Double { self.outer.last() } else { Some(&self.place) };
-        let (before, after) = (before.trim_end_matches(['"', '\'', ' ']), after.trim_start_matches(['"', '\'', ' ']));
-        let is_compared =
-            || COMPARISONS.iter().any(|operator| before.ends_with(operator) || after.starts_with(operator));
+        let (before, after) = (before.trim_end_matches(['"', '\'']), after.trim_start_matches(['"', '\'']));
+        let neighbours = [
+            before.strip_suffix(' ').and_then(|before| before.split_whitespace().next_back()),
+            near(after).strip_prefix(' ').and_then(|after| after.split_whitespace().next()),
+        ];
+        let is_compared = || neighbours.iter().flatten().any(|word| COMPARISONS.contains(word));
         match matches!(around, Some(Place::Arithmetic { .. })) || self.in_test && is_compared() {
             true => self.variables.check_number(name, value),
             false => Ok(()),

@@ -10,6 +10,9 @@ pub fn cron(expression: &str, after: &Moment, count: usize) -> Result<()> {
     let cron = Cron::parse(expression).map_err(|error| anyhow!(error))?;
     let (after, zone) = after.resolve(None)?;
     let zone = moment::zone(&zone).map_err(|error| anyhow!(error))?;
+    if cron.next(after, &zone).is_none() {
+        text::say("It never fires after that time.");
+    }
     let mut out = BufWriter::new(io::stdout().lock());
     for fire in std::iter::successors(Some(after), |&last| cron.next(last, &zone)).skip(1).take(count) {
         writeln!(out, "{}", text::rfc3339(fire, &zone))?;

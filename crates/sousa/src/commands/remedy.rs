@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use sousa_control::{Driver, Owned, Resumption};
-use sousa_model::{Command, JobKey, Remedy, Time, Values};
+use sousa_model::{Command, JobKey, Remedy, RunState, Time, Values};
 use sousa_scheduler::{Scope, Tree};
 
 use super::{run, steer};
@@ -39,13 +39,18 @@ pub fn remedy(setup: &Setup, target: &Target, remedy: Remedy, watch: &Watch) -> 
             &mut store.snapshot(|| sousa_control::load_tree(&store, root, reader.definitions.clone()))?,
             &before.key,
         )?;
-        steer::wait_until_heard(
+        let state = steer::wait_until_heard(
             &store,
             &sousa_control::send(&store, root, Command::Remedy(before.key.clone(), remedy))?,
         )?;
         // Unless the run ended, or its owner died, before that was heard.
         if look(&mut reader)? != before {
-            return Ok(writeln!(io::stdout(), "`{label}` {done}, and run {root} goes on in the process that runs it")?);
+            let pause = if matches!(state, RunState::Pausing | RunState::Paused) {
+                "; the run is pausing, so nothing starts until it is resumed"
+            } else {
+                ""
+            };
+            return Ok(writeln!(io::stdout(), "`{label}` {done} in run {root}{pause}")?);
         }
     };
     let transaction = store.begin()?;

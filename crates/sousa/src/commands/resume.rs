@@ -26,6 +26,10 @@ pub fn resume_all(setup: &Setup, name: Option<String>, filter: &Filter, again: &
     }
     let store = setup.store()?;
     let (runs, mut failed) = (store.runs(&filter.resolve(name)?)?, Vec::new());
+    if runs.is_empty() {
+        text::say("No run has failed since then; `sousa runs` lists the others.");
+        return Ok(());
+    }
     for run in runs.iter().rev() {
         let Err(error) = resume(setup, &run.id.to_string(), again) else { continue };
         if !error.is::<Exit>() {

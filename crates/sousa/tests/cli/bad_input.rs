@@ -143,6 +143,7 @@ fn limits_are_named_and_can_be_raised() {
         .says("with its sub-workflows, the workflow has more than 50 tasks");
     place.sousa("check w.yaml -D limits.tasks=1").exits(2).says("more than 1 tasks");
     place.sousa("check w.yaml -D limits.workflow_size=10B").exits(2).says("larger than 10 B");
+    place.sousa("check w.yaml -D limits.workflow_size=160B").exits(2).says("more than 10 keys and values");
     place.sousa("check w.yaml -D limits.task=1").exits(2).says("did you mean `limits.tasks`?");
 }
 

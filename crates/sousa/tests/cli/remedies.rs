@@ -83,3 +83,31 @@ fn a_bad_night_is_found_and_resumed_oldest_first() {
         .says("These did not: 2");
     assert_eq!(place.words("ran"), "20240301 20240302 20240303");
 }
+
+#[test]
+fn on_failure_stop_holds_until_its_cause_is_dealt_with() {
+    let place = Place::new(
+        "
+on_failure: stop
+tasks:
+  a: {shell: 'false'}
+  b: {shell: '[ -e fixed ] || sleep 999'}
+  publish: {after: b, shell: echo publish >> ran}",
+    );
+    place.sousa("run w.yaml").exits(1);
+    place.write("fixed", "").sousa("retry last b").exits(2).says("the failure of `a` stops the run");
+    place.sousa("mark-success last b").exits(0);
+    assert_eq!(place.states(), "a:failed b:succeeded publish:blocked");
+    place.sousa("mark-success last a").exits(0);
+    place.sousa("resume last").exits(0);
+    assert_eq!(place.words("ran"), "publish");
+}
+
+#[test]
+fn a_retry_inside_a_sub_workflow_does_not_spend_its_callers_retries_again() {
+    let place = Place::new("tasks: {call: {workflow: child, retries: 1, retry_interval: 0}}");
+    place.write("child.yaml", "tasks: {p: {shell: echo p >> ran; false}, q: {shell: echo q >> ran; false}}");
+    place.sousa("run w.yaml --slots 1").exits(1);
+    place.sousa("retry last call/p").exits(1);
+    assert_eq!(place.words("ran"), "p q p q p");
+}

@@ -90,3 +90,28 @@ fn an_output_cannot_pass_for_a_deferred_secret() {
     sousa(&place, "run w.yaml").exits(1).says("holds a NUL character");
     assert!(!place.path("got").exists());
 }
+
+#[test]
+fn usual_escapings_a_keys_lines_and_a_webhooks_path_are_masked() {
+    let place = Place::new(
+        r#"
+tasks:
+  hook: {http: "${secret.hook}"}
+  key: {shell: "echo ${secret.key}"}
+  python:
+    python: |
+      import json, urllib.parse as url
+      s = "${secret.db_main}"
+      print(repr(s), json.dumps(s), url.quote(s), url.quote_plus(s))
+      "%s ${secret.db_main}" % ()"#,
+    );
+    let (_server, port) = http_server(&place, &[]);
+    let mut command = place.command("run w.yaml --logs");
+    command.env("SOUSA_SECRET_HOOK", format!("http://127.0.0.1:{port}/hook/{TRACE}?x=1"));
+    command
+        .env("SOUSA_SECRET_KEY", format!("first-{TRACE}\nsecond-{TRACE}\n"))
+        .env("SOUSA_SECRET_DB_MAIN", format!("5%{SECRET}"));
+    let said =
+        Said::of(&mut command).exits(1).says("'***' \"***\" *** ***").says("\n*** ***\n").says(&format!("{port}***"));
+    assert!(!said.out.contains(TRACE) && !said.err.contains(TRACE), "{said:?}");
+}

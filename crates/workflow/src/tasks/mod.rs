@@ -10,7 +10,7 @@ use sousa_params::{Error, ErrorKind, Piece, Result, Scope};
 
 use crate::Context;
 use crate::file::TaskFile;
-pub use http::{Http, percent_encoded};
+pub use http::{Http, markup, percent_encoded};
 pub use python::Python;
 pub use shell::Shell;
 pub use wait_for::{Need, WaitFor};

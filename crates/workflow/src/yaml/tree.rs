@@ -10,6 +10,8 @@ use crate::problem::Problems;
 
 /// How deep lists and maps may nest, aliases included.
 const MAX_DEPTH: usize = 64;
+/// A node takes far more memory than `a,` takes text, so each counts as this much of the size limit.
+const BYTES_A_NODE: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Node<'a> {
@@ -106,9 +108,14 @@ pub fn parse<'a>(problems: &mut Problems<'a>, limit: usize) -> Option<Node<'a>> 
     let source = problems.text;
     let mut anchors: HashMap<usize, (Node, Extent)> = HashMap::new();
     let (mut open, mut root, mut total) = (Vec::<Open>::new(), None, source.len());
-    for event in Parser::new_from_str(source) {
+    for (count, event) in Parser::new_from_str(source).enumerate() {
         let (event, at) = event.map_err(|error| syntax_error(&error, problems)).ok()?;
         let span = at.byte_range().unwrap_or_default();
+        if count > limit / BYTES_A_NODE {
+            let message = format!("the file has more than {} keys and values", limit / BYTES_A_NODE);
+            problems.error(&span, message, "split it, or raise the setting limits.workflow_size");
+            return None;
+        }
         if event.tag().is_some_and(|tag| tag.is_custom()) {
             let span = at.tag_span().as_ref().and_then(Span::byte_range).unwrap_or(span);
             problems.error(&span, "YAML reads a leading `!` as a tag", "put the whole value in quotes");

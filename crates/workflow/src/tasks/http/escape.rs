@@ -90,7 +90,7 @@ fn json(value: &str, in_string: bool) -> String {
     }
 }
 
-fn markup(value: &str) -> String {
+pub fn markup(value: &str) -> String {
     value
         .chars()
         .map(|c| if "&<>\"'\r\n\t".contains(c) { format!("&#{};", u32::from(c)) } else { c.to_string() })

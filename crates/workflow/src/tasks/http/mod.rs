@@ -8,7 +8,7 @@ use serde::Deserialize;
 use sousa_model::{Check, Request, shorten};
 use sousa_params::{Error, ErrorKind, Result, Scope};
 
-pub use escape::percent_encoded;
+pub use escape::{markup, percent_encoded};
 
 use crate::data::Data;
 use crate::fields::{Many, Text, schema};
