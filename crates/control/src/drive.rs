@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -158,19 +158,21 @@ impl Driver {
 struct Interrupts {
     socket: UnixStream,
     count: usize,
-    is_dropped: Arc<AtomicBool>,
 }
+
+/// One for the process, since a handler stays registered: an earlier run's would otherwise end it amid a later run.
+static IS_UNCAUGHT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 impl Interrupts {
     fn catch() -> std::io::Result<Interrupts> {
         let (socket, ring) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
-        let is_dropped = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_default(signal, is_dropped.clone())?;
+            signal_hook::flag::register_conditional_default(signal, IS_UNCAUGHT.clone())?;
             signal_hook::low_level::pipe::register(signal, ring.try_clone()?)?;
         }
-        Ok(Interrupts { socket, count: 0, is_dropped })
+        IS_UNCAUGHT.store(false, Ordering::Relaxed);
+        Ok(Interrupts { socket, count: 0 })
     }
 
     /// Whether any has come since the last call.
@@ -183,6 +185,6 @@ impl Interrupts {
 
 impl Drop for Interrupts {
     fn drop(&mut self) {
-        self.is_dropped.store(true, Ordering::Relaxed);
+        IS_UNCAUGHT.store(true, Ordering::Relaxed);
     }
 }

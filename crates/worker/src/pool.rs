@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::buffer::spare_capacity;
@@ -19,6 +20,9 @@ use crate::{Assignment, SUPERVISE, Urgency};
 
 /// How many supervisors in a row may die on one attempt before the worker gives up, leaving the attempt open.
 const MAX_HANDOVERS: u32 = 5;
+
+/// The limit that this process started with, before any worker raised it.
+static OPEN_FILES: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
 
 /// Names this machine's present boot.
 pub fn boot_id() -> io::Result<String> {
@@ -48,14 +52,12 @@ pub struct Worker {
     assigned: HashMap<AttemptId, u32>,
     /// For which no supervisor could be started, at the account's limit on files or processes.
     waiting: VecDeque<Duty>,
-    /// The limit on open files that tasks are to have.
-    open_files: Option<u64>,
 }
 
 impl Worker {
     pub fn new(settings: Settings) -> io::Result<Worker> {
         // A socket for each slot. Some programs break on a high limit, so tasks get the old one.
-        let limit = getrlimit(Resource::Nofile);
+        let limit = *OPEN_FILES;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let (epoll, events) = (epoll::create(epoll::CreateFlags::CLOEXEC)?, Vec::with_capacity(256));
         Ok(Worker {
@@ -66,7 +68,6 @@ impl Worker {
             idle: Vec::new(),
             assigned: HashMap::new(),
             waiting: VecDeque::new(),
-            open_files: limit.current,
         })
     }
 
@@ -200,7 +201,7 @@ impl Worker {
         }
         let process = command.spawn()?;
         let (id, mut channel) = (process.id(), Channel::new(ours));
-        let _ = channel.send(&Order::Configure { settings: self.settings.clone(), open_files: self.open_files });
+        let _ = channel.send(&Order::Configure { settings: self.settings.clone(), open_files: OPEN_FILES.current });
         epoll::add(&self.epoll, &channel, EventData::new_u64(id.into()), EventFlags::IN)?;
         self.supervisors.insert(id, Supervisor { process, channel, duty: None });
         Ok(id)

@@ -1,4 +1,4 @@
-use crate::support::{Place, gate, wait_until};
+use crate::support::{Background, Place, gate, is_alive, wait_until};
 
 fn with_slow_branch(tasks: &str) -> Place {
     Place::new(&format!("tasks:\n  slow: {{shell: 'echo slow >> slow; {}'}}\n{tasks}", gate("go")))
@@ -110,4 +110,20 @@ fn a_retry_inside_a_sub_workflow_does_not_spend_its_callers_retries_again() {
     place.sousa("run w.yaml --slots 1").exits(1);
     place.sousa("retry last call/p").exits(1);
     assert_eq!(place.words("ran"), "p q p q p");
+}
+
+#[test]
+fn a_later_run_of_a_batch_is_stopped_and_limited_like_the_first() {
+    let place = Place::new(
+        "tasks: {t: {shell: '[ -e fixed ]; ulimit -n >> limits; [ $[d] = 1 ] || { echo $$ > pid; sleep 20; }'}}",
+    );
+    for day in 1..=2 {
+        place.sousa(&format!("run w.yaml --at 2024-03-0{day}")).exits(1);
+    }
+    let mut command = place.write("fixed", "").program("bash");
+    let batch =
+        Background(command.args(["-c", "ulimit -Sn 200; exec sousa resume --failed --since 1h -q"]).spawn().unwrap());
+    let pid = place.wait_for_words("pid", 1).remove(0);
+    batch.signal(rustix::process::Signal::INT);
+    assert_eq!((batch.code(), is_alive(&pid), &*place.words("limits")), (Some(1), false, "200 200"));
 }
