@@ -53,10 +53,10 @@ impl Driver {
     /// Drives a run until it has ended. SIGINT or SIGTERM stops it, and a second cuts the grace period short.
     /// After an error its running tasks go on, as after a crash, for a later owner to find.
     pub fn drive(&mut self, store: &Store, owned: Owned, observer: &mut dyn Observer) -> Result<Ended> {
-        let (root, slots, definitions) = (owned.tree.root, owned.run().slots, owned.definitions());
+        let (root, slots, definitions) =
+            (owned.tree.root, owned.run().slots_under(&self.settings), owned.definitions());
         let Owned { ownership, tree } = owned;
-        let settings =
-            Settings { slots: slots.map_or(self.settings.slots, |slots| slots as usize), ..self.settings.clone() };
+        let settings = Settings { slots, ..self.settings.clone() };
         let boot = sousa_worker::boot_id()?;
         let mut scheduler = Scheduler::new(settings.clone(), &boot);
         let mut interrupts = self.interrupts.take().map_or_else(Interrupts::catch, Ok)?;

@@ -83,13 +83,6 @@ pub struct Report {
     pub outputs: Values,
 }
 
-impl Report {
-    /// The report of an attempt that left nothing to measure.
-    pub fn bare(attempt: AttemptId, end: End) -> Report {
-        Report { attempt, started: None, end, outputs: Values::new() }
-    }
-}
-
 /// What a supervisor finds in an attempt's spool record, once no other supervisor holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Found {

@@ -14,7 +14,7 @@ pub use attempt::{Attempt, AttemptId, End, Found, Outcome, Recovery, Report, Usa
 pub use change::{Change, Command, NextIds, Remedy};
 pub use job::{Job, JobKey, JobState};
 pub use launch::{Check, EnvPart, Language, Launch, Request, Script, Variable, Work};
-pub use names::{SECRET_VARIABLES, check_param_name, counted, nearest, secret_variable, shorten};
+pub use names::{SECRET_PREFIX, SECRET_VARIABLES, check_param_name, counted, nearest, secret_variable, shorten};
 pub use run::{DefinitionId, Run, RunId, RunState, Selection, Source, Stored};
 pub use settings::Settings;
 pub use time::Time;

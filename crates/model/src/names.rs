@@ -22,7 +22,7 @@ pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = 
 
 /// Checks the name of a parameter or an output.
 pub fn check_param_name(name: &str) -> Result<(), String> {
-    if let Some(secret) = name.strip_prefix("secret.") {
+    if let Some(secret) = name.strip_prefix(SECRET_PREFIX) {
         return Err(format!(
             "`{}` names a secret, and would be stored; set {} instead",
             shorten(name),
@@ -39,6 +39,8 @@ pub fn check_param_name(name: &str) -> Result<(), String> {
     ))
 }
 
+/// What the name in `${secret.<name>}` starts with.
+pub const SECRET_PREFIX: &str = "secret.";
 /// What the names of the environment variables that hold secrets start with.
 pub const SECRET_VARIABLES: &str = "SOUSA_SECRET_";
 

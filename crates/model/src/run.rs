@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Job, JobKey, JobState, Time, Values};
+use crate::{Attempt, Job, JobKey, JobState, Settings, Time, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub i64);
@@ -83,6 +83,11 @@ impl Run {
             ended: None,
             warned: false,
         }
+    }
+
+    /// How many tasks of this run and its sub-workflows may execute at once.
+    pub fn slots_under(&self, settings: &Settings) -> usize {
+        self.slots.map_or(settings.slots, |slots| slots as usize)
     }
 }
 

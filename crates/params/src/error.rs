@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Unexpanded,
     /// This value cannot go in this place; another might.
     Refused,
+    /// This secret cannot be had here. The message names it and quotes no value.
+    NoSecret,
     /// Valid, and probably not what was meant.
     Doubtful,
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use sousa_model::shorten;
+use sousa_model::{SECRET_PREFIX, shorten};
 
 use crate::reference::is_regex_class;
 use crate::{Error, ErrorKind, Piece, Result, Scope};
@@ -197,7 +197,7 @@ impl<'t> Lexer<'t, '_> {
         let in_word = self.out.ends_with(joins) || self.script[self.at..].starts_with(is_word);
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let unsigned = value.strip_prefix('-').unwrap_or(value);
-        let is_number = value.parse::<f64>().is_ok_and(f64::is_finite) && !written.starts_with("${secret.");
+        let is_number = value.parse::<f64>().is_ok_and(f64::is_finite) && !written[2..].starts_with(SECRET_PREFIX);
         // `007`, `+86138` and `12e45` are as likely to be codes, and neither reading may be chosen silently.
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
         let is_decimal = is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use sousa_model::shorten;
+use sousa_model::{SECRET_PREFIX, shorten};
 
 use crate::{Error, ErrorKind, Result, Scope, time};
 
@@ -106,7 +106,7 @@ impl Scope<'_> {
             }
             Some(_) => return Ok(None),
         };
-        if name.starts_with(crate::secrets::PREFIX) && !body.starts_with(crate::secrets::PREFIX) {
+        if name.starts_with(SECRET_PREFIX) && !body.starts_with(SECRET_PREFIX) {
             let message = format!("`{written}` would let a value choose a secret");
             return Err(Error::new(ErrorKind::Refused, written, message, "start the name with `secret.` itself"));
         }

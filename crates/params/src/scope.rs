@@ -6,9 +6,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use jiff::ZonedDateTime;
-use sousa_model::{Values, check_param_name, nearest, shorten, units};
+use sousa_model::{SECRET_PREFIX, Values, check_param_name, nearest, shorten, units};
 
-use crate::secrets::PREFIX;
 use crate::{Error, ErrorKind, Result, Secrets};
 
 /// Parameters may refer to each other this many levels deep.
@@ -120,7 +119,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Rc<str>>> {
-        if name.strip_prefix(PREFIX).is_some_and(|rest| check_param_name(&format!("_{rest}")).is_ok()) {
+        if name.strip_prefix(SECRET_PREFIX).is_some_and(|rest| check_param_name(&format!("_{rest}")).is_ok()) {
             return self.secret(name).map(Some);
         }
         // `day: ${day}` on a task means the `day` of the layers below it.

@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
-use sousa_model::{Values, secret_variable};
+use sousa_model::{SECRET_PREFIX, Values, secret_variable};
 
 use crate::{Error, ErrorKind, Origin, Result, Scope};
 
-pub const PREFIX: &str = "secret.";
 /// Masking a shorter one would give it away, and blot out much else.
 const SHORTEST: usize = 4;
 /// Stands on both sides of a secret's name in a value that is stored for a sub-workflow.
@@ -27,9 +26,9 @@ impl Scope<'_> {
     pub(crate) fn secret(&self, name: &str) -> Result<Rc<str>> {
         let written = format!("${{{name}}}");
         let refuse = |message: &str, fix: String| {
-            Err(Error::new(ErrorKind::Refused, &written, format!("`{written}` {message}"), fix))
+            Err(Error::new(ErrorKind::NoSecret, &written, format!("`{written}` {message}"), fix))
         };
-        let variable = secret_variable(&name[PREFIX.len()..]);
+        let variable = secret_variable(&name[SECRET_PREFIX.len()..]);
         let value = match self.secrets {
             Secrets::Refused => {
                 return refuse(
@@ -60,7 +59,7 @@ impl Scope<'_> {
             _ if !text.contains(MARK) => Ok(text.into()),
             (Origin::Parent, _) => {
                 let part = |(at, part): (usize, &str)| {
-                    if at % 2 == 1 && part.starts_with(PREFIX) { self.secret(part) } else { Ok(part.into()) }
+                    if at % 2 == 1 && part.starts_with(SECRET_PREFIX) { self.secret(part) } else { Ok(part.into()) }
                 };
                 Ok(text.split(MARK).enumerate().map(part).collect::<Result<Vec<Rc<str>>>>()?.concat().into())
             }

@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
         }
         let definition = self.definitions.of(store, &stored.run)?;
         let (state, file) = (state_of(&stored.run, store), definition.sources[stored.run.file].path.clone());
-        let slots = root.and_then(|root| root.slots).map_or(self.settings.slots, |slots| slots as usize);
+        let slots = root.map_or(self.settings.slots, |root| root.slots_under(self.settings));
         Ok(Report { view: View::new(stored, definition), state, file, attempts, slots })
     }
 
@@ -100,6 +100,11 @@ impl Report {
     /// Every task, each after its parents and before its items.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.view.workflow().order.iter().flat_map(|&task| self.entries_of(task))
+    }
+
+    /// The entry at a place that [`Reader::find`] gave.
+    pub fn entry(&self, task: usize, item: Option<usize>) -> Entry<'_> {
+        self.entries_of(task).find(|entry| entry.item == item).expect("the place is of this run")
     }
 
     pub fn entries_of(&self, task: usize) -> impl Iterator<Item = Entry<'_>> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
+use jiff::tz::TimeZone;
 use sousa_model::settings::DECLARATIONS;
 use sousa_model::{Run, RunId, RunState, Settings, Time, Values, check_param_name, shorten, units};
 use sousa_params::moment;
@@ -107,8 +108,8 @@ fn flatten(prefix: &str, table: &toml::Table, origin: &str, given: &mut Vec<(Str
 }
 
 impl Moment {
-    /// The logical time, and the name of its zone.
-    pub fn resolve(&self, workflow_zone: Option<&str>) -> Result<(Time, String)> {
+    /// The logical time, its zone, and the name under which that zone is stored.
+    pub fn resolve(&self, workflow_zone: Option<&str>) -> Result<(Time, TimeZone, String)> {
         if let Some((given, own)) =
             self.zone.as_deref().zip(workflow_zone).filter(|(given, own)| !given.eq_ignore_ascii_case(own))
         {
@@ -121,7 +122,8 @@ impl Moment {
             .as_ref()
             .map_or(Ok(Time::now()), |text| moment::parse(text, &zone))
             .map_err(|error| anyhow!(error))?;
-        Ok((Time(time.0 - time.0.rem_euclid(1_000_000)), zone.iana_name().map_or(name.clone(), String::from)))
+        let name = zone.iana_name().map_or(name, String::from);
+        Ok((Time(time.0 - time.0.rem_euclid(1_000_000)), zone, name))
     }
 }
 
@@ -132,7 +134,7 @@ impl Filter {
             Moment { at: Some(text.clone()), zone: None }.resolve(None),
         ) {
             (Ok(ago), _) => Ok(Time(Time::now().0.saturating_sub((Time(0) + ago).0))),
-            (_, Ok((time, _))) => Ok(time),
+            (_, Ok((time, ..))) => Ok(time),
             (Err(error), _) => Err(anyhow!("--since: {error}; or give a time such as 2024-03-01")),
         };
         let (state, since) = (self.failed.then_some(RunState::Failed), self.since.as_ref().map(since).transpose()?);

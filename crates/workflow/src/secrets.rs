@@ -11,9 +11,7 @@ const SHORTEST_PART: usize = 8;
 
 /// A refusal quotes the value, perhaps cut short, which no mask would catch.
 pub fn without_secrets(error: Error, scope: &Scope) -> Error {
-    let quotes_nothing =
-        error.kind != ErrorKind::Refused || error.message.starts_with("`${secret.") && !error.message.contains("is `");
-    if scope.is_preview() || scope.used_secrets().is_empty() || quotes_nothing {
+    if scope.is_preview() || scope.used_secrets().is_empty() || error.kind != ErrorKind::Refused {
         return error;
     }
     let message = "a value cannot go where it stands, and is not shown as the task uses a secret";

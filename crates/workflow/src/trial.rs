@@ -104,7 +104,7 @@ impl Trial<'_, '_> {
         let name = finding.fragment.trim_start_matches("${").trim_end_matches('}');
         let severity = match finding.kind {
             ErrorKind::Malformed | ErrorKind::TooLarge => Severity::Error,
-            ErrorKind::Refused | ErrorKind::Doubtful => Severity::Warning,
+            ErrorKind::Refused | ErrorKind::NoSecret | ErrorKind::Doubtful => Severity::Warning,
             ErrorKind::Unknown if name.starts_with("system.") => Severity::Error,
             ErrorKind::Unknown | ErrorKind::Unexpanded if !task.enabled || self.may_arrive(name, task) => return,
             ErrorKind::Unexpanded => Severity::Warning,

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use sousa_model::SECRET_PREFIX;
+
 use super::heredoc::Heredoc;
 use super::variables::{Variables, is_identifier, is_identifier_byte, is_inert};
 use crate::reference::is_regex_class;
@@ -311,8 +313,11 @@ impl Lexer<'_, '_, '_> {
         };
         // `${a-b}` is the parameter `a-b` if there is one, and otherwise `a` with a default.
         let (dashed, plain) = (longest("_.-"), longest("_."));
-        let name =
-            if self.variables.scope.origin(dashed).is_some() || dashed.starts_with("secret.") { dashed } else { plain };
+        let name = if self.variables.scope.origin(dashed).is_some() || dashed.starts_with(SECRET_PREFIX) {
+            dashed
+        } else {
+            plain
+        };
         self.rest = &self.rest[name.len()..];
         let value = self.variables.scope.get(name)?;
         // With a default, the value is still used whole.

@@ -148,5 +148,5 @@ impl Machine {
 }
 
 fn bare(id: AttemptId, now: Time, outcome: Outcome) -> Report {
-    Report::bare(id, End::new(now, outcome, None))
+    Report { attempt: id, started: None, end: End::new(now, outcome, None), outputs: Values::new() }
 }

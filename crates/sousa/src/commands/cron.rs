@@ -1,15 +1,14 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, anyhow};
-use sousa_params::{Cron, moment};
+use sousa_params::Cron;
 
 use crate::arguments::Moment;
 use crate::text;
 
 pub fn cron(expression: &str, after: &Moment, count: usize) -> Result<()> {
     let cron = Cron::parse(expression).map_err(|error| anyhow!(error))?;
-    let (after, zone) = after.resolve(None)?;
-    let zone = moment::zone(&zone).map_err(|error| anyhow!(error))?;
+    let (after, zone, _) = after.resolve(None)?;
     if cron.next(after, &zone).is_none() {
         text::say("It never fires after that time.");
     }

@@ -1,6 +1,6 @@
 use std::io::{self, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use sousa_model::Time;
 use sousa_params::{ErrorKind, Origin, Scope, TimeParams, moment};
 
@@ -9,8 +9,8 @@ use crate::setup::Setup;
 use crate::text;
 
 pub fn eval(setup: &Setup, text: &str, at: &Moment, params: &Params) -> Result<()> {
-    let ((time, zone), params) = (at.resolve(None)?, setup.params(params)?);
-    let logical = moment::in_zone(time, &moment::zone(&zone).map_err(|error| anyhow!(error))?);
+    let ((time, zone, _), params) = (at.resolve(None)?, setup.params(params)?);
+    let logical = moment::in_zone(time, &zone);
     let built_in = TimeParams { logical: &logical, clock: Time::now() };
     let scope = Scope::new(&logical, setup.settings.max_workflow_size)
         .with(Origin::Run, &params)

@@ -41,7 +41,7 @@ pub fn logs(setup: &Setup, run: &str, task: Option<&str>, options: &LogOptions) 
             }
             place => place?,
         };
-        let entry = report.entries_of(task).find(|entry| entry.item == item).expect("it was just found");
+        let entry = report.entry(task, item);
         awaited = Some((report.run().id, entry.job.key.task.to_string()));
         match options.attempt {
             _ if options.follow && !entry.job.state.is_ended() && !run.state.is_ended() || !found.is_empty() => {}

@@ -49,10 +49,9 @@ enum Detail<'a> {
 }
 
 pub fn plan(setup: &Setup, start: &Start, json: bool) -> Result<()> {
-    let Prepared { definition, params, selection, logical_time, zone } = Prepared::new(setup, start)?;
+    let Prepared { definition, params, selection, logical_time, time_zone, zone } = Prepared::new(setup, start)?;
     let workflow = &definition.workflows[0];
     let selected = workflow.select(&selection).map_err(|error| anyhow!(error))?;
-    let time_zone = moment::zone(&zone).map_err(|error| anyhow!(error))?;
     let (time, limit) = (moment::in_zone(logical_time, &time_zone), setup.settings.max_workflow_size);
 
     let mut steps = Vec::new();

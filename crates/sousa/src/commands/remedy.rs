@@ -18,11 +18,7 @@ pub fn remedy(setup: &Setup, target: &Target, remedy: Remedy, watch: &Watch) -> 
     let (run, mut reader) = (find_run(&store, &target.run)?, Reader::new(&store, &setup.settings));
     let look = |reader: &mut Reader| {
         let (report, task, item) = reader.find(run.id, label)?;
-        report
-            .entries_of(task)
-            .find(|entry| entry.item == item)
-            .map(|entry| entry.job.clone())
-            .ok_or_else(|| anyhow!("`{label}` is gone"))
+        anyhow::Ok(report.entry(task, item).job.clone())
     };
     let (before, root) = (look(&mut reader)?, run.root);
     let apply = |tree: &mut Tree, job: &JobKey| {

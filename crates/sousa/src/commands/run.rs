@@ -1,4 +1,5 @@
 use anyhow::{Result, anyhow};
+use jiff::tz::TimeZone;
 use sousa_control::{Driver, Ended, Owned};
 use sousa_model::{AttemptId, Run, Selection, Time, Values};
 use sousa_store::Store;
@@ -17,6 +18,7 @@ pub struct Prepared {
     pub params: Values,
     pub selection: Selection,
     pub logical_time: Time,
+    pub time_zone: TimeZone,
     pub zone: String,
 }
 
@@ -28,14 +30,14 @@ impl Prepared {
         let workflow = &definition.workflows[0];
         let selection = start.part.selection(workflow);
         workflow.select(&selection).map_err(|error| anyhow!(error))?;
-        let (logical_time, zone) = start.moment.resolve(workflow.zone.as_deref())?;
-        Ok(Prepared { definition, params, selection, logical_time, zone })
+        let (logical_time, time_zone, zone) = start.moment.resolve(workflow.zone.as_deref())?;
+        Ok(Prepared { definition, params, selection, logical_time, time_zone, zone })
     }
 }
 
 pub fn run(setup: &Setup, start: &Start, watch: &Watch) -> Result<()> {
     let driver = Driver::new(&setup.settings)?.warm_up()?;
-    let Prepared { definition, params, selection, logical_time, zone } = Prepared::new(setup, start)?;
+    let Prepared { definition, params, selection, logical_time, zone, .. } = Prepared::new(setup, start)?;
     give_notice(&definition);
     let store = setup.store()?;
     let owned = sousa_control::create(&store, definition, &zone, |run| Run {

@@ -22,7 +22,7 @@ pub fn show(setup: &Setup, run: &str, task: Option<&str>, all: bool, json: bool)
         return Ok(text::print_json(&report.document(store.home(), place.map(|(task, _)| task)))?);
     }
     let mut out = BufWriter::new(io::stdout().lock());
-    match place.and_then(|(task, item)| report.entries_of(task).find(|entry| entry.item == item)) {
+    match place.map(|(task, item)| report.entry(task, item)) {
         Some(entry) => job(&mut out, &report, entry)?,
         None => {
             header(&mut out, &report)?;
