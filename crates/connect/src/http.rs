@@ -148,7 +148,7 @@ impl<'a> Search<'a> {
 }
 
 /// The innermost error, which says what happened without the URL.
-fn cause(error: &reqwest::Error) -> String {
+pub fn cause(error: &reqwest::Error) -> String {
     let innermost = std::iter::successors(error.source(), |&error| error.source()).last();
     innermost.map_or_else(|| "the request failed".into(), |error| error.to_string())
 }

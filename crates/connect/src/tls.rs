@@ -8,10 +8,19 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it needs only a C compiler to build")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 pub fn config() -> Result<ClientConfig, Error> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it needs only a C compiler to build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = Arc::new(Lazy { provider: provider.clone(), verifier: OnceLock::new() });
+    config_that(true)
+}
+
+/// Without `verifies` it encrypts for whoever answers, as PostgreSQL's `sslmode=require` means.
+pub fn config_that(verifies: bool) -> Result<ClientConfig, Error> {
+    let provider = provider();
+    let verifier = Arc::new(Lazy { provider: provider.clone(), verifies, verifier: OnceLock::new() });
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
@@ -21,6 +30,7 @@ pub fn config() -> Result<ClientConfig, Error> {
 #[derive(Debug)]
 struct Lazy {
     provider: Arc<CryptoProvider>,
+    verifies: bool,
     verifier: OnceLock<Result<Verifier, Error>>,
 }
 
@@ -39,6 +49,9 @@ impl ServerCertVerifier for Lazy {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if !self.verifies {
+            return Ok(ServerCertVerified::assertion());
+        }
         self.get()?.verify_server_cert(own, chain, name, ocsp, now)
     }
 
@@ -48,7 +61,7 @@ impl ServerCertVerifier for Lazy {
         own: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.get()?.verify_tls12_signature(message, own, signed)
+        rustls::crypto::verify_tls12_signature(message, own, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -57,7 +70,7 @@ impl ServerCertVerifier for Lazy {
         own: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.get()?.verify_tls13_signature(message, own, signed)
+        rustls::crypto::verify_tls13_signature(message, own, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -5,21 +5,19 @@ use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use sousa_model::{AttemptId, Change, Command, JobKey, RunId, SECRET_VARIABLES, Settings, Time, Values};
-use sousa_scheduler::{Effect, Event, Scheduler, Step};
+use sousa_model::{Command, RunId, SECRET_VARIABLES, Settings, Time, Values};
+use sousa_params::Secrets;
+use sousa_scheduler::{Event, Scheduler, Step};
 use sousa_store::Store;
-use sousa_worker::{Assignment, Urgency, Worker};
+use sousa_worker::Worker;
 
-use crate::{Owned, Ownership, Result, load_tree};
+use crate::{Owned, Ownership, Result, documents, effects, load_tree};
 
 /// Hears what has been committed.
 pub trait Observer {
-    fn changed(&mut self, changes: &[Change]);
-    /// A job, or with none the run, has passed the `warn` of its timeout.
-    fn warned(&mut self, run: RunId, job: Option<&JobKey>, after: Duration);
+    fn hear(&mut self, event: sousa_api::Event);
 }
 
 pub struct Driver {
@@ -54,11 +52,11 @@ impl Driver {
     /// After an error its running tasks go on, as after a crash, for a later owner to find.
     pub fn drive(&mut self, store: &Store, owned: Owned, observer: &mut dyn Observer) -> Result<Ended> {
         let (root, slots, definitions) =
-            (owned.tree.root, owned.run().slots_under(&self.settings), owned.definitions());
-        let Owned { ownership, tree } = owned;
+            (owned.tree.root, owned.run().slots_under(&self.settings), owned.definitions.clone());
+        let Owned { ownership, tree, .. } = owned;
         let settings = Settings { slots, ..self.settings.clone() };
         let boot = sousa_worker::boot_id()?;
-        let mut scheduler = Scheduler::new(settings.clone(), &boot);
+        let mut scheduler = Scheduler::new(settings, &boot);
         let mut interrupts = self.interrupts.take().map_or_else(Interrupts::catch, Ok)?;
         self.worker.wake_on(&interrupts.socket)?;
         self.worker.wake_on(&ownership.bell)?;
@@ -72,7 +70,7 @@ impl Driver {
                 let commands = transaction.take_commands(root)?;
                 if commands.iter().any(|command| matches!(command, Command::Remedy(..))) {
                     // As after a takeover, all that is derived is derived anew. Running attempts are not disturbed.
-                    let mut tree = load_tree(store, root, definitions.clone())?;
+                    let mut tree = load_tree(store, root, &definitions)?;
                     for command in &commands {
                         let Command::Remedy(job, remedy) = command else { continue };
                         // Its sender has checked it, and sees for itself if the job has moved on since.
@@ -80,7 +78,7 @@ impl Driver {
                             &sousa_scheduler::remedy(&mut tree, job, *remedy, Time::now()).unwrap_or_default(),
                         )?;
                     }
-                    (scheduler, events) = (Scheduler::new(settings.clone(), &boot), vec![Event::Open(tree)]);
+                    events = vec![Event::Open(tree)];
                 }
                 for command in commands.into_iter().chain(interrupts.heard().then_some(Command::Stop)) {
                     was_stopped |= command == Command::Stop;
@@ -122,34 +120,12 @@ impl Driver {
         root: RunId,
         observer: &mut dyn Observer,
     ) -> Result<()> {
-        let assignment = |id: AttemptId, launch| {
-            let (attempt, home) = (scheduler.attempt(id)?, store.home());
-            Some(Assignment {
-                attempt: id,
-                boot: attempt.boot.clone(),
-                record: home.record(root, id),
-                log: home.log(attempt.job.run, id),
-                launch,
-            })
-        };
         // Starts go first, since the next task waits for them and nothing waits for the rest.
-        for effect in &step.effects {
-            match *effect {
-                Effect::Start(id) => assignment(id, Some(scheduler.launch(id, &self.secrets)))
-                    .map(|it| self.worker.start(it))
-                    .transpose()?,
-                Effect::Stop(id) => assignment(id, None).map(|it| self.worker.stop(it, Urgency::Gently)).transpose()?,
-                Effect::Forget(_) | Effect::Warn { .. } => None,
-            };
-        }
-        observer.changed(&step.changes);
-        for effect in &step.effects {
-            match effect {
-                Effect::Forget(id) => _ = std::fs::remove_file(store.home().record(root, *id)),
-                Effect::Warn { run, job, after } => observer.warned(*run, job.as_ref(), *after),
-                Effect::Start(_) | Effect::Stop(_) => {}
-            }
-        }
+        effects::start_and_stop(&step.effects, scheduler, &mut self.worker, store.home(), |_| {
+            Ok((Secrets::Given(&self.secrets), None))
+        })?;
+        documents::events(&step, |_| true, |_| None).for_each(|event| observer.hear(event));
+        effects::forget(&step.effects, &store.home().spool(root));
         Ok(())
     }
 }

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
-use sousa_model::{Change, Command, Run, RunId, RunState, Stored, Time, Values};
+use sousa_api::Code;
+use sousa_model::{Change, Command, Run, RunId, RunState, Selection, Settings, Time, Values, check_param_name, units};
 use sousa_scheduler::{Restart, Scope, Tree};
 use sousa_store::Store;
-use sousa_workflow::Definition;
+use sousa_workflow::{Definition, Workflow};
 
-use crate::{Definitions, Error, Ownership, Result, ownership};
+use crate::{Definitions, Error, Ownership, Result, conflict, invalid, ownership};
 
 /// A run that this process owns, ready to be driven.
 pub struct Owned {
     pub ownership: Ownership,
     pub tree: Tree,
+    pub definitions: Definitions,
 }
 
 /// What `resume` or `rerun` asks for.
@@ -35,15 +38,13 @@ pub fn create(store: &Store, definition: Definition, zone: &str, describe: impl 
         let _ = std::fs::remove_dir_all(folder);
     }
     let ownership = Ownership::take(home, id, Duration::from_secs(5))?;
-    let ownership = ownership
-        .ok_or_else(|| Error::Refused(format!("another process holds {}; end it", home.spool(id).display())))?;
+    let ownership =
+        ownership.ok_or_else(|| conflict(format!("another process holds {}; end it", home.spool(id).display())))?;
     transaction.apply(&[Change::Run(run.clone().into())])?;
     transaction.commit()?;
-    let runs = BTreeMap::from([(id, Stored { run, jobs: Vec::new(), attempts: Vec::new() })]);
-    Ok(Owned {
-        ownership,
-        tree: Tree { root: id, runs, definitions: BTreeMap::from([(definition_id, Arc::new(definition))]) },
-    })
+    let (definition, definitions) = (Arc::new(definition), Definitions::default());
+    definitions.keep(definition_id, &definition);
+    Ok(Owned { ownership, tree: Tree::new(run, definition), definitions })
 }
 
 impl Owned {
@@ -69,19 +70,16 @@ impl Owned {
     }
 
     pub fn load(store: &Store, root: RunId, ownership: Ownership) -> Result<Owned> {
-        Ok(Owned { ownership, tree: load_tree(store, root, Definitions::default())? })
+        let definitions = Definitions::default();
+        Ok(Owned { ownership, tree: load_tree(store, root, &definitions)?, definitions })
     }
 
     pub fn run(&self) -> &Run {
-        &self.tree.runs[&self.tree.root].run
+        self.tree.run()
     }
 
     pub fn definition(&self) -> &Arc<Definition> {
-        &self.tree.definitions[&self.run().definition]
-    }
-
-    pub fn definitions(&self) -> Definitions {
-        Definitions(self.tree.definitions.clone())
+        self.tree.definition()
     }
 
     pub fn restart(
@@ -89,14 +87,14 @@ impl Owned {
         store: &Store,
         Resumption { scope, definition, params, slots }: Resumption,
     ) -> Result<()> {
-        let (root, transaction) = (self.tree.root, store.begin()?);
-        let verb = if matches!(scope, Scope::Resume) { "resume" } else { "rerun" };
+        let transaction = store.begin()?;
+
         let store_it = |definition: Definition| {
             Ok::<_, Error>((transaction.put_definition(&definition.sources)?, definition.into()))
         };
         let request = Restart { scope, definition: definition.map(store_it).transpose()?, params, slots };
-        let changes = sousa_scheduler::restart(&mut self.tree, request, Time::now());
-        transaction.apply(&changes.map_err(|reason| Error::Refused(format!("cannot {verb} run {root}: {reason}")))?)?;
+
+        transaction.apply(&restart(&mut self.tree, request)?)?;
         Ok(transaction.commit()?)
     }
 }
@@ -108,10 +106,7 @@ pub fn send(store: &Store, root: RunId, command: Command) -> Result<Run> {
     match (run.state, &command) {
         // Nothing of a paused run is under way, so it needs no owner to be stopped.
         (RunState::Paused, Command::Stop) => {
-            let paused = store.family(root)?.into_iter().filter(|run| run.state == RunState::Paused);
-            transaction.apply(
-                &paused.map(|run| Change::Run(Run { state: RunState::Stopped, ..run }.into())).collect::<Vec<_>>(),
-            )?;
+            transaction.apply(&stop_paused(store, root)?)?;
         }
         (state, _) if state.is_ended() => {}
         _ => transaction.put_command(root, &command)?,
@@ -121,16 +116,61 @@ pub fn send(store: &Store, root: RunId, command: Command) -> Result<Run> {
     Ok(run)
 }
 
-pub fn load_tree(store: &Store, root: RunId, mut definitions: Definitions) -> Result<Tree> {
-    let (mut runs, mut wanted) = (BTreeMap::new(), vec![root]);
+pub fn load_tree(store: &Store, root: RunId, definitions: &Definitions) -> Result<Tree> {
+    let (mut runs, mut known, mut wanted) = (BTreeMap::new(), BTreeMap::new(), vec![root]);
     while let Some(id) = wanted.pop() {
         let run = find(store, id)?;
-        definitions.of(store, &run)?;
+        known.insert(run.definition, definitions.of(store, &run)?);
         wanted.extend(runs.entry(id).or_insert(store.stored(run)?).unfinished_children());
     }
-    Ok(Tree { root, runs, definitions: definitions.0 })
+    Ok(Tree { root, runs, definitions: known })
 }
 
-fn find(store: &Store, id: RunId) -> Result<Run> {
-    store.run(id)?.ok_or_else(|| Error::Refused(format!("there is no run {id}; `sousa runs` lists them")))
+pub(crate) fn restart(tree: &mut Tree, request: Restart) -> Result<Vec<Change>> {
+    let (root, verb) = (tree.root, if matches!(request.scope, Scope::Resume) { "resume" } else { "rerun" });
+    sousa_scheduler::restart(tree, request, Time::now())
+        .map_err(|reason| conflict(format!("cannot {verb} run {root}: {reason}")))
+}
+
+pub(crate) fn stop_paused(store: &Store, root: RunId) -> Result<Vec<Change>> {
+    let paused = store.family(root)?.into_iter().filter(|run| run.state == RunState::Paused);
+    Ok(paused.map(|run| Change::Run(Run { state: RunState::Stopped, ..run }.into())).collect())
+}
+
+pub fn find(store: &Store, id: RunId) -> Result<Run> {
+    Ok(store
+        .run(id)?
+        .ok_or_else(|| Code::NotFound.because(format!("there is no run {id}; `sousa runs` lists them")).at("run"))?)
+}
+
+/// Finds a run that can be steered: a sub-workflow is steered through the run that calls it.
+pub fn find_root(store: &Store, id: RunId) -> Result<Run> {
+    let run = find(store, id)?;
+    if run.root != run.id {
+        return Err(conflict(format!("run {id} is a sub-workflow of run {}; name that one", run.root)));
+    }
+    Ok(run)
+}
+
+/// Commas separate the names of tasks, except in a name that has one.
+pub fn split_names(typed: &Selection, workflow: &Workflow) -> Selection {
+    let split = |text: &String| match workflow.position(text) {
+        Some(_) => vec![text.clone()],
+        None => text.split(',').map(|name| name.trim().to_owned()).collect(),
+    };
+    let names = |texts: &[String]| texts.iter().flat_map(split).collect();
+    Selection { only: names(&typed.only), from: names(&typed.from), to: names(&typed.to) }
+}
+
+/// Of a request to a server. Each of its runs stores them, and they are read with every list of runs.
+pub fn check_params(params: &Values, settings: &Settings) -> Result<()> {
+    params.keys().try_for_each(|name| check_param_name(name)).map_err(invalid("params"))?;
+    if params.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= settings.max_outputs {
+        return Ok(());
+    }
+    let message = format!(
+        "the parameters total more than {}; pass a file's path instead, or raise the setting limits.outputs",
+        units::size(settings.max_outputs as u64)
+    );
+    Err(Code::TooLarge.because(message).at("params").into())
 }

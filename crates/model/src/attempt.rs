@@ -1,19 +1,9 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobKey, RunId, Time, Values};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct AttemptId(pub i64);
-
-impl fmt::Display for AttemptId {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use crate::{AttemptId, JobKey, RunId, Time, Values};
 
 /// One try of a job. It is stored before anything starts.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +39,17 @@ impl End {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    utoipa::ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -62,7 +62,7 @@ pub enum Outcome {
     Lost,
     /// It could not be launched as written, so trying again would not help.
     Refused,
-    /// Its sub-workflow was paused.
+    /// Its sub-workflow, or its wait, was paused.
     Paused,
 }
 

@@ -10,6 +10,32 @@ pub struct Launch {
     pub timeout: Option<Duration>,
     /// Every spelling of the secrets in it, to be kept out of its log, its outputs and its reasons.
     pub secrets: Vec<String>,
+    /// For a script on a server.
+    pub stage: Option<Box<Stage>>,
+}
+
+/// A fresh folder for one attempt: what goes into it, and what is kept of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// Made before the script starts and removed after it has ended. The script starts in it, or below it.
+    pub folder: String,
+    pub files: Vec<StagedFile>,
+    /// The archives of its ancestors' artifacts, or folders of such, by their paths in the project's store.
+    pub archives: Vec<String>,
+    /// Paths and patterns from the script's folder.
+    pub artifacts: Vec<String>,
+    /// Where those go, in the project's store.
+    pub archive: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StagedFile {
+    /// Where it lands, from the script's folder.
+    pub name: String,
+    /// Where it is among the project's files.
+    pub path: String,
+    pub digest: String,
+    pub executable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +55,9 @@ pub struct Script {
     pub variables: Vec<Variable>,
     pub env: Vec<(String, Vec<EnvPart>)>,
     pub folder: String,
+    /// The bash script of its environment, which is run first and in the same process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
     /// Those of its values that hold a `setValue` marker, which must stay text when they are printed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub quoted_markers: Vec<String>,

@@ -39,6 +39,20 @@ pub fn check_param_name(name: &str) -> Result<(), String> {
     ))
 }
 
+/// Checks the name of a user, a project, a pool and the like.
+pub fn check_name(name: &str) -> Result<(), String> {
+    if name.starts_with(char::is_alphanumeric)
+        && name.len() <= 100
+        && name.chars().all(|c| c.is_alphanumeric() || "_.-@".contains(c))
+    {
+        return Ok(());
+    }
+    Err(format!(
+        "`{}` cannot be a name; start with a letter or a digit, and use up to 100 bytes of those, `_`, `.`, `-` and `@`",
+        shorten(name)
+    ))
+}
+
 /// What the name in `${secret.<name>}` starts with.
 pub const SECRET_PREFIX: &str = "secret.";
 /// What the names of the environment variables that hold secrets start with.
@@ -55,6 +69,16 @@ pub fn shorten(text: &str) -> Cow<'_, str> {
     match end {
         Some((_, (at, _))) => format!("{}…", &text[..at]).into(),
         None => text.into(),
+    }
+}
+
+/// `a, b, c and 4 more`.
+pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<String> = items.by_ref().take(5).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
     }
 }
 

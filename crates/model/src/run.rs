@@ -1,22 +1,11 @@
-use std::fmt;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Job, JobKey, JobState, Settings, Time, Values};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct RunId(pub i64);
-
-impl fmt::Display for RunId {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// One stored version of a workflow together with its sub-workflows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DefinitionId(pub i64);
+use crate::{
+    Attempt, BackfillId, DefinitionId, Job, JobKey, JobState, ProjectId, RunId, Settings, StagedFile, Time, Values,
+};
 
 /// One file of a definition, as it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +13,9 @@ pub struct Source {
     pub path: String,
     pub text: Arc<str>,
     /// What each `workflow:` in the text refers to, as a position among the definition's files.
-    pub links: std::collections::BTreeMap<String, usize>,
+    pub links: BTreeMap<String, usize>,
+    /// On a server, what each name under `files` stands for.
+    pub files: BTreeMap<String, Vec<StagedFile>>,
 }
 
 /// One execution of a workflow for one logical time.
@@ -34,7 +25,11 @@ pub struct Run {
     /// The outermost run, whose owner also drives this one. Its own id, unless this is a sub-workflow's run.
     pub root: RunId,
     pub parent: Option<JobKey>,
+    /// Absent for a run of `sousa run`, which no server adopts.
+    pub project: Option<ProjectId>,
     pub workflow: String,
+    pub version: Option<u32>,
+    pub trigger: Trigger,
     pub definition: DefinitionId,
     /// Which of the definition's files it runs.
     pub file: usize,
@@ -57,6 +52,51 @@ pub struct Run {
     pub ended: Option<Time>,
     /// Whether the warning of the workflow's timeout was given.
     pub warned: bool,
+    /// Whether its failure has been announced since it last started.
+    pub alerted: bool,
+    /// Whether it has ever left the queue. One that never did says nothing about its logical time.
+    pub begun: bool,
+}
+
+/// What brought a run about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Trigger {
+    Manual,
+    Schedule,
+    Backfill(Batch),
+}
+
+/// A backfill, as each of its runs knows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Batch {
+    pub id: BackfillId,
+    /// How many of its runs of one workflow go at once.
+    pub parallel: u32,
+    pub newest_first: bool,
+}
+
+/// A run, as far as another workflow's `wait_for` cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Past {
+    pub id: RunId,
+    pub root: RunId,
+    pub logical_time: Time,
+    pub state: RunState,
+    pub ended: Option<Time>,
+    /// Whether it covers all the graph.
+    pub is_whole: bool,
+}
+
+/// How far a workflow's schedule has been served.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    /// Stands for the schedule that it belongs to, and is empty while that is off.
+    pub signature: String,
+    /// No time up to this one fires again.
+    pub fired: Time,
+    /// The deadlines of logical times up to this one have been looked at.
+    pub checked: Time,
 }
 
 impl Run {
@@ -66,7 +106,10 @@ impl Run {
             id,
             root: id,
             parent: None,
+            project: None,
             workflow: workflow.to_owned(),
+            version: None,
+            trigger: Trigger::Manual,
             definition,
             file: 0,
             logical_time: now,
@@ -82,7 +125,13 @@ impl Run {
             started: now,
             ended: None,
             warned: false,
+            alerted: false,
+            begun: true,
         }
+    }
+
+    pub fn batch(&self) -> Option<Batch> {
+        if let Trigger::Backfill(batch) = self.trigger { Some(batch) } else { None }
     }
 
     /// How many tasks of this run and its sub-workflows may execute at once.
@@ -107,9 +156,24 @@ impl Stored {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RunState {
+    /// It waits for its turn among the runs of its workflow.
+    Queued,
     Running,
     /// Nothing new starts; it is paused once the running tasks have ended.
     Pausing,
@@ -121,12 +185,19 @@ pub enum RunState {
     Succeeded,
     Failed,
     Stopped,
+    /// It was not started, under `overlap: skip`.
+    Skipped,
+    /// Never stored: how a run of `sousa run` is shown that has not ended and has lost its owner.
+    Interrupted,
 }
 
 impl RunState {
+    pub const UNENDED: [RunState; 5] =
+        [RunState::Queued, RunState::Running, RunState::Pausing, RunState::Stopping, RunState::TimingOut];
+
     /// Whether nothing of it runs or will run unless someone asks.
     pub fn is_ended(self) -> bool {
-        matches!(self, RunState::Paused | RunState::Succeeded | RunState::Failed | RunState::Stopped)
+        !RunState::UNENDED.contains(&self) && self != RunState::Interrupted
     }
 
     pub fn is_stopping(self) -> bool {
@@ -135,8 +206,8 @@ impl RunState {
 }
 
 /// A part of a graph, by task names. Empty means all of it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Selection {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub only: Vec<String>,

@@ -1,4 +1,4 @@
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 pub struct Time(pub i64);
 
 impl Time {
+    pub const MIN: Time = Time(i64::MIN);
+    pub const MAX: Time = Time(i64::MAX);
+
     pub fn now() -> Time {
         Timestamp::now().into()
     }
@@ -16,6 +19,16 @@ impl Time {
     /// How long after `earlier` this is, or zero.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+
+    /// The start of its second.
+    pub fn whole(self) -> Time {
+        Time(self.0 - self.0.rem_euclid(1_000_000))
+    }
+
+    /// The last instant that is earlier.
+    pub fn just_before(self) -> Time {
+        Time(self.0.saturating_sub(1))
     }
 
     pub fn timestamp(self) -> Timestamp {
@@ -26,6 +39,14 @@ impl Time {
 impl From<Timestamp> for Time {
     fn from(timestamp: Timestamp) -> Time {
         Time(timestamp.as_microsecond())
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Time;
+
+    fn sub(self, duration: Duration) -> Time {
+        Time(self.0.saturating_sub((Time(0) + duration).0))
     }
 }
 

@@ -49,7 +49,7 @@ pub fn parse(text: &str, zone: &TimeZone) -> Result<Time, String> {
     if let Ok(instant) = text.parse::<Timestamp>() {
         return Ok(instant.into());
     }
-    let local = local_time(text).ok_or_else(|| {
+    let (local, _) = local_time(text).ok_or_else(|| {
         format!(
             "`{text}` is not a date and time; write the year first, as in 2024-03-01, \"2024-03-01 02:00\" or \
              2024-03-01T02:00:00+08:00"
@@ -58,7 +58,54 @@ pub fn parse(text: &str, zone: &TimeZone) -> Result<Time, String> {
     zone.to_timestamp(local).map(Time::from).map_err(|error| format!("`{text}` is out of range: {error}"))
 }
 
-fn local_time(text: &str) -> Option<DateTime> {
+/// Reads the inclusive end of a range, in which a date alone is a whole day. Gives the first instant after it.
+pub fn parse_end(text: &str, zone: &TimeZone) -> Result<Time, String> {
+    let time = parse(text, zone)?;
+    match local_time(text.trim()) {
+        Some((_, false)) => midnight(time, 1, zone).ok_or_else(|| format!("`{text}` is out of range")),
+        _ => Ok(Time(time.0 + 1)),
+    }
+}
+
+/// The start of the day that lies so many `days` after that of `time`.
+pub fn midnight(time: Time, days: i32, zone: &TimeZone) -> Option<Time> {
+    let date = in_zone(time, zone).date().checked_add(jiff::Span::new().days(days)).ok()?;
+    zone.to_timestamp(date.into()).ok().map(Time::from)
+}
+
+/// A stored zone. One that this machine does not know is taken as UTC.
+pub fn stored_zone(name: &str) -> TimeZone {
+    zone(name).unwrap_or(TimeZone::UTC)
+}
+
+/// The logical time that a user gave, or now; its zone; and the name under which that zone is stored.
+pub fn resolve(
+    at: Option<&str>,
+    given_zone: Option<&str>,
+    workflow_zone: Option<&str>,
+) -> Result<(Time, TimeZone, String), String> {
+    if let Some((given, own)) = given_zone.zip(workflow_zone).filter(|(given, own)| !given.eq_ignore_ascii_case(own)) {
+        return Err(format!("the workflow's zone is {own}, not {given}; leave --zone out, or give --at an offset"));
+    }
+    let name = given_zone.or(workflow_zone).map_or_else(local_zone, String::from);
+    let zone = zone(&name)?;
+    let time = at.map_or(Ok(Time::now()), |text| parse(text, &zone))?;
+    let name = zone.iana_name().map_or(name, String::from);
+    Ok((time.whole(), zone, name))
+}
+
+pub fn local(time: Time, zone: &TimeZone) -> String {
+    in_zone(time, zone).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// With the zone's name, or else its offset.
+pub fn named(time: Time, zone: &TimeZone) -> String {
+    let name = zone.iana_name().map_or_else(|| in_zone(time, zone).strftime("%:z").to_string(), String::from);
+    format!("{} {name}", local(time, zone))
+}
+
+/// Also tells whether the text has a time of day.
+fn local_time(text: &str) -> Option<(DateTime, bool)> {
     if !text.chars().all(|c| c.is_ascii_digit() || "-/.:_ Tt年月日时分秒".contains(c)) {
         return None;
     }
@@ -72,7 +119,8 @@ fn local_time(text: &str) -> Option<DateTime> {
         return None;
     }
     let field = |at: usize| fields.get(at).map_or(Some(0), |field| field.parse::<i8>().ok());
-    DateTime::new(fields[0].parse().ok()?, field(1)?, field(2)?, field(3)?, field(4)?, field(5)?, 0).ok()
+    let time = DateTime::new(fields[0].parse().ok()?, field(1)?, field(2)?, field(3)?, field(4)?, field(5)?, 0).ok()?;
+    Some((time, fields.len() > 3))
 }
 
 #[cfg(test)]

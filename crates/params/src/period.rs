@@ -74,6 +74,18 @@ impl Period {
         })
     }
 
+    /// No interval starts longer than this before the logical time.
+    pub fn reach(self) -> std::time::Duration {
+        let days = match self {
+            Period::Hours(count) => count / 24 + 1,
+            Period::Days(count) => count + 1,
+            Period::OneToOne => 2,
+            Period::ThisWeek | Period::LastWeek | Period::OfLastWeek(_) => 14,
+            Period::ThisMonth | Period::LastMonth | Period::MonthEdge { .. } => 62,
+        };
+        std::time::Duration::from_hours(days as u64 * 24 + 2)
+    }
+
     /// The intervals, oldest first, in each of which a run is needed. An interval's end is not part of it.
     pub fn intervals(self, logical: &ZonedDateTime) -> Result<Vec<(Time, Time)>, jiff::Error> {
         let (today, zone) = (logical.date(), logical.time_zone());

@@ -23,13 +23,14 @@ pub enum Origin {
     Upstream,
     Parent,
     Workflow,
+    Project,
     BuiltIn,
 }
 
 impl Origin {
     /// Only what an author wrote in a definition is expanded. Whatever arrives at run time stays text.
     fn is_template(self) -> bool {
-        matches!(self, Origin::Task | Origin::Workflow)
+        matches!(self, Origin::Task | Origin::Workflow | Origin::Project)
     }
 }
 

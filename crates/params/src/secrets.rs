@@ -7,7 +7,7 @@ use sousa_model::{SECRET_PREFIX, Values, secret_variable};
 use crate::{Error, ErrorKind, Origin, Result, Scope};
 
 /// Masking a shorter one would give it away, and blot out much else.
-const SHORTEST: usize = 4;
+pub const SHORTEST_SECRET: usize = 4;
 /// Stands on both sides of a secret's name in a value that is stored for a sub-workflow.
 const MARK: char = '\0';
 
@@ -20,6 +20,8 @@ pub enum Secrets<'a> {
     Deferred,
     /// The values, by the variables that [`secret_variable`] names.
     Given(&'a Values),
+    /// The same, from a server's project.
+    Stored(&'a Values),
 }
 
 impl Scope<'_> {
@@ -38,13 +40,16 @@ impl Scope<'_> {
             }
             _ if self.preview => &written,
             Secrets::Deferred => return Ok(format!("{MARK}{name}{MARK}").into()),
-            Secrets::Given(values) => match values.get(&variable) {
-                Some(value) if value.trim().len() >= SHORTEST => value,
+            Secrets::Given(values) | Secrets::Stored(values) => match values.get(&variable) {
+                Some(value) if value.trim().len() >= SHORTEST_SECRET => value,
                 Some(_) => {
                     return refuse(
                         "is too short to be masked",
-                        format!("give {variable} at least {SHORTEST} characters"),
+                        format!("give {variable} at least {SHORTEST_SECRET} characters"),
                     );
+                }
+                None if matches!(self.secrets, Secrets::Stored(_)) => {
+                    return refuse("is not set", format!("run `sousa secret set {}`", &name[SECRET_PREFIX.len()..]));
                 }
                 None => return refuse("is not set", format!("set the environment variable {variable}")),
             },

@@ -1,63 +1,30 @@
-//! The queue, and an attempt's way from its start to a retry or the job's end.
+//! An attempt's way from its start to a retry or the job's end.
 
-use sousa_model::{Attempt, AttemptId, Change, JobState, Launch, Outcome, Report, RunId, RunState, Values};
+use sousa_model::{Attempt, AttemptId, Change, JobState, Launch, Outcome, Report, RunId, Work};
 use sousa_params::Secrets;
-use sousa_workflow::{Kind, Priority};
+use sousa_workflow::Priority;
 
 use crate::live::{JobRef, LiveRun};
 use crate::timers::Timer;
-use crate::{Effect, Scheduler, Ticket, Todo};
+use crate::{Effect, Scheduler};
 
 impl Scheduler {
     /// What an open attempt is to start, or why it cannot be started. The same state always gives the same launch.
-    pub fn launch(&self, attempt: AttemptId, secrets: &Values) -> Result<Launch, String> {
+    pub fn launch(&self, attempt: AttemptId, secrets: Secrets) -> Result<Launch, String> {
         let job = *self.open_attempts.get(&attempt).ok_or("has already ended")?;
-        let limit = self.settings.max_workflow_size;
-        match self.runs[&job.run]
-            .with_scope(job, limit, self.now, Secrets::Given(secrets), |context, scope| context.launch(scope))
-        {
-            Ok(launch) => launch.ok_or_else(|| "is a sub-workflow, which no worker runs".into()),
-            Err(error) => Err(format!("was refused: {error}")),
-        }
+        let made = self.with_scope(job, secrets, |context, scope| {
+            let Some(launch) = context.launch(scope)? else { return Ok(None) };
+            let site = context.site.filter(|_| matches!(launch.work, Work::Script(_)));
+            let stage = site.map(|site| self.stage(job, site.folder(attempt.0), scope)).transpose()?;
+            Ok::<_, sousa_params::Error>(Some(Launch { stage, ..launch }))
+        });
+        made.map_err(|error| format!("was refused: {error}"))?.ok_or_else(|| "is not for a worker".into())
     }
 
     /// The stored record of an open attempt.
     pub fn attempt(&self, attempt: AttemptId) -> Option<&Attempt> {
         let job = self.open_attempts.get(&attempt)?;
         self.runs[&job.run].cell(*job).attempt.as_deref()
-    }
-
-    pub(crate) fn enqueue(&mut self, job: JobRef) {
-        let run = self.runs.get_mut(&job.run).expect("the run is live");
-        run.cell_mut(job).job.state = JobState::Queued;
-        let (task, ready) = (run.task(job.task), run.cell(job).ready);
-        match task.kind {
-            Kind::Workflow(_) => self.todo.push_back(Todo::Call(job)),
-            _ => {
-                _ = self.queue.insert(Ticket {
-                    outer_priority: run.outer_priority(job),
-                    priority: task.priority,
-                    ready,
-                    job,
-                })
-            }
-        }
-    }
-
-    /// Whether a job that was put in line may start now.
-    pub(crate) fn may_start(&self, job: JobRef) -> bool {
-        let run = self.runs.get(&job.run).filter(|run| run.record.state == RunState::Running);
-        run.and_then(|run| run.find(job)).is_some_and(|cell| cell.job.state == JobState::Queued)
-    }
-
-    pub(crate) fn dispatch(&mut self) {
-        while self.on_worker.len() < self.settings.slots {
-            let Some(Ticket { job, ready, .. }) = self.queue.pop_first() else { return };
-            if self.may_start(job) && self.runs[&job.run].cell(job).ready == ready {
-                let attempt = self.begin_attempt(job, None);
-                self.out.effects.push(Effect::Start(attempt));
-            }
-        }
     }
 
     pub(crate) fn begin_attempt(&mut self, job: JobRef, child: Option<RunId>) -> AttemptId {
@@ -83,21 +50,29 @@ impl Scheduler {
         self.track_attempt(job)
     }
 
-    /// Counts a job's open attempt, and sets its timers.
+    /// Counts a job's open attempt, sets its timers, and has it started or found.
     pub(crate) fn track_attempt(&mut self, job: JobRef) -> AttemptId {
         let run = self.runs.get_mut(&job.run).expect("the run is live");
         run.open_attempts += 1;
         let attempt = run.cell(job).attempt.as_ref().expect("the job has an open attempt");
         self.open_attempts.insert(attempt.id, job);
-        self.on_worker.extend(attempt.child.is_none().then_some(attempt.id));
         self.timers.extend(Timer::of_attempt(attempt, run.task(job.task)));
-        attempt.id
+        let id = attempt.id;
+        match (attempt.child, run.task(job.task).kind.wait()) {
+            (Some(_), _) => {}
+            (None, Some(_)) => self.out.effects.push(Effect::Watch(id)),
+            (None, None) => {
+                self.reserve(id, job);
+                self.out.effects.push(Effect::Start(id));
+            }
+        }
+        id
     }
 
     pub(crate) fn attempt_ended(&mut self, Report { attempt: id, started, end, outputs }: Report) {
         // A report can come twice.
         let Some(job) = self.open_attempts.remove(&id) else { return self.out.effects.push(Effect::Forget(id)) };
-        if self.on_worker.remove(&id) {
+        if self.queue.release(id) {
             self.out.effects.push(Effect::Forget(id));
         }
         let run = self.runs.get_mut(&job.run).expect("the run is live");
@@ -121,7 +96,8 @@ impl Scheduler {
         match outcome {
             Outcome::Succeeded => {
                 record.outputs = outputs;
-                self.finish(job, JobState::Succeeded, None);
+                let note = reason.filter(|_| run.task(job.task).kind.wait().is_some());
+                self.finish(job, JobState::Succeeded, note);
             }
             Outcome::Stopped | Outcome::Paused if called_off => self.finish(job, JobState::Stopped, halted),
             Outcome::Paused => {
@@ -135,6 +111,8 @@ impl Scheduler {
                 self.save_job(job);
             }
             Outcome::Failed | Outcome::TimedOut | Outcome::Lost | Outcome::Stopped | Outcome::Refused => {
+                // A timeout is told of even after another failure.
+                run.record.alerted &= outcome != Outcome::TimedOut || job.item.is_some();
                 self.finish(job, JobState::Failed, reason);
             }
         }

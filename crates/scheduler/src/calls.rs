@@ -13,22 +13,26 @@ impl Scheduler {
             return;
         }
         let run = &self.runs[&job.run];
-        let limit = self.settings.max_workflow_size;
+        if run.is_wait(job) {
+            self.begin_attempt(job, None);
+            return;
+        }
         let (definition, parent, record) = (run.definition.clone(), &run.record, &run.cell(job).job);
         let file = definition.callee(parent.file, &run.task(job.task).kind).expect("every call is linked");
         let workflow = &definition.workflows[file];
         // Each run stores what it is given, and the item of a long list has no use for the whole list.
         let is_wanted = |name: &str| definition.may_read(file, name);
-        let inherited = match run
-            .with_scope(job, limit, self.now, Secrets::Deferred, |context, scope| context.bequest(scope, is_wanted))
-        {
-            Ok(inherited) => inherited,
-            Err(error) => return self.finish(job, JobState::Failed, Some(format!("was refused: {error}"))),
-        };
+        let inherited =
+            match self.with_scope(job, Secrets::Deferred, |context, scope| context.bequest(scope, is_wanted)) {
+                Ok(inherited) => inherited,
+                Err(error) => return self.finish(job, JobState::Failed, Some(format!("was refused: {error}"))),
+            };
         let params = parent.params.iter().filter(|(name, _)| is_wanted(name));
         let zone = workflow.zone.as_ref().unwrap_or(&parent.zone);
         let fresh = Run {
             root: parent.root,
+            project: parent.project,
+            trigger: parent.trigger,
             parent: Some(record.key.clone()),
             file,
             logical_time: parent.logical_time,

@@ -5,7 +5,7 @@ use sousa_params::Secrets;
 use sousa_workflow::{OnFailure, Upstream, Workflow};
 
 use crate::live::{Flow, JobRef, LiveRun};
-use crate::{Scheduler, Todo};
+use crate::{Effect, Scheduler, Todo};
 
 impl Scheduler {
     /// Looks at a task whose parents are all settled.
@@ -46,17 +46,16 @@ impl Scheduler {
             (_, None) => None,
             (_, Some(when)) => {
                 let state = |parent| run.upstream(parent);
-                let limit = self.settings.max_workflow_size;
+
                 match (
-                    run.with_scope(job, limit, self.now, Secrets::Refused, |_, scope| {
-                        when.evaluate(scope, &task.parents, &state)
-                    }),
+                    self.with_scope(job, Secrets::Refused, |_, scope| when.evaluate(scope, &task.parents, &state)),
                     run.inflow(job.task, |_| false),
                 ) {
                     (Ok(true), _) => None,
                     // It was not the one to deal with that failure, so the failure still holds back what follows.
                     (Ok(false), (Flow::Failed, Some(parent))) => Some((JobState::Blocked, Some(run.cause(parent)))),
                     (Ok(false), _) => Some((JobState::Skipped, Some(format!("`{}` is false", shorten(&when.text))))),
+                    (Err(_), _) if self.is_rehearsal => None,
                     (Err(error), _) => {
                         Some((JobState::Failed, Some(format!("has a `when` that cannot be evaluated: {error}"))))
                     }
@@ -77,12 +76,15 @@ impl Scheduler {
         let record = &mut run.cell_mut(job).job;
         let was = std::mem::replace(&mut record.state, state);
         (record.reason, record.at) = (reason, Some(now));
-        let halts =
-            state == JobState::Failed && run.workflow().on_failure == OnFailure::Stop && !run.is_caught(job.task);
+        let is_fault = state == JobState::Failed && !run.is_caught(job.task);
+        let halts = is_fault && run.workflow().on_failure == OnFailure::Stop;
         if halts && run.record.halted.is_none() {
             run.record.halted = Some(format!("`{}` failed", run.cell(job).job.key));
             self.save_run(job.run);
             self.todo.push_front(Todo::Halt(job.run));
+        }
+        if is_fault {
+            self.raise(job.run, Some(job));
         }
         if job.item.is_some() {
             return self.item_ended(job, was);
@@ -92,6 +94,16 @@ impl Scheduler {
         run.outputs.add(&run.nodes[job.task].cell.job.outputs);
         if run.nodes[job.task].pending == 0 {
             self.settle(job.run, job.task);
+        }
+    }
+
+    /// Announces the first failure of a server's run at once, as its other branches may go on for hours.
+    fn raise(&mut self, id: RunId, job: Option<JobRef>) {
+        let run = self.run(id);
+        if run.record.project.is_some() && run.caller.is_none() && !std::mem::replace(&mut run.record.alerted, true) {
+            let job = job.map(|job| run.cell(job).job.key.clone());
+            self.out.effects.push(Effect::Failed { run: id, job });
+            self.save_run(id);
         }
     }
 
@@ -138,6 +150,11 @@ impl Scheduler {
             self.run(id).cell_mut(job).job.state =
                 if state == RunState::Paused { JobState::Waiting } else { JobState::Stopped };
             self.save_job(job);
+        }
+        if state == RunState::Failed {
+            let run = self.run(id);
+            run.record.alerted &= run.record.state != RunState::TimingOut;
+            self.raise(id, None);
         }
         let now = self.now;
         let record = &mut self.run(id).record;

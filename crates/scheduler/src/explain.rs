@@ -8,6 +8,14 @@ use sousa_workflow::{Definition, Workflow};
 
 use crate::live::{JobRef, LiveRun};
 
+/// What only a live server knows of a run: what it, and each of its tasks, waits for.
+#[derive(Debug, Default)]
+pub struct Holds {
+    pub run: Option<String>,
+    /// By the tasks' names.
+    pub tasks: HashMap<Arc<str>, String>,
+}
+
 /// A run with the states that are not stored (queued, passed over) worked out.
 pub struct View {
     run: LiveRun,
@@ -56,6 +64,15 @@ impl View {
         self.run.nodes[task].fan.iter().flat_map(|fan| &fan.cells).map(|cell| &cell.job)
     }
 
+    /// To people, a `wait_for` that is under way is not running.
+    pub fn shown_state(&self, task: usize, job: &Job) -> JobState {
+        if job.state == JobState::Running && self.run.task(task).kind.wait().is_some() {
+            JobState::Waiting
+        } else {
+            job.state
+        }
+    }
+
     /// Whether this task failed and another has dealt with that, so that it does not fail the run.
     pub fn is_handled(&self, task: usize) -> bool {
         self.run.is_handled(task)
@@ -81,13 +98,15 @@ impl View {
     }
 
     /// Why a task, or one of its items, is as it is: the rest of a sentence that starts with its name.
-    pub fn why(&self, task: usize, item: Option<usize>, slots: usize, now: Time) -> String {
+    pub fn why(&self, task: usize, item: Option<usize>, slots: usize, holds: &Holds, now: Time) -> String {
         let at = JobRef { run: self.run.record.id, task, item };
         let (cell, definition) = (self.run.cell(at), self.run.task(task));
         let (job, state) = (&cell.job, self.run.record.state);
         let reason = job.reason.as_deref().unwrap_or_default();
         let paused = matches!(state, RunState::Pausing | RunState::Paused);
+        let hold = holds.tasks.get(&definition.name).cloned();
         match job.state {
+            JobState::Running if self.run.is_wait(at) => hold.unwrap_or("waits for other workflows".into()),
             JobState::Succeeded => job.reason.clone().unwrap_or("succeeded".into()),
             JobState::Failed if self.is_handled(task) => format!("{reason}, and a task after it dealt with that"),
             JobState::Failed if job.retries > 0 => format!("{reason}, and has used its {}", retries(job.retries)),
@@ -116,7 +135,7 @@ impl View {
                 let when = match job.at.filter(|&due| due > now) {
                     _ if paused => "once the run is resumed".into(),
                     Some(due) => format!("in {}", units::duration(due.since(now))),
-                    None => "as soon as a slot is free".into(),
+                    None => hold.map_or("as soon as a slot is free".into(), |hold| format!("when it can: it {hold}")),
                 };
                 format!("{reason}; retry {} of {} starts {when}", job.retries, definition.retries)
             }
@@ -128,8 +147,13 @@ impl View {
                     Some(parallel) if under_way() >= parallel => {
                         format!("waits for another item to end, under `parallel: {parallel}`")
                     }
+                    _ if self.run.record.project.is_some() => hold.unwrap_or("is ready and waits for a slot".into()),
                     _ => format!("is ready and waits for a slot, of which the run has {slots}"),
                 }
+            }
+            JobState::Waiting if state == RunState::Queued => "waits for the run to start".into(),
+            JobState::Waiting if !self.run.record.begun && !paused => {
+                "did not run because the run never started".into()
             }
             JobState::Waiting if state.is_stopping() || (state.is_ended() && !paused) => {
                 "did not run because the run was cut short".into()
@@ -150,7 +174,9 @@ impl View {
             match self.settled[parent] || !seen.insert(parent) {
                 true => {}
                 false if ended(parent) => open.extend(&self.run.task(parent).parents),
-                false => names.push(format!("`{}` ({})", self.job(parent).key, self.job(parent).state)),
+                false => {
+                    names.push(format!("`{}` ({})", self.job(parent).key, self.shown_state(parent, self.job(parent))))
+                }
             }
         }
         if names.len() > 4 {

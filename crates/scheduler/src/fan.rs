@@ -76,11 +76,11 @@ impl Fan {
 impl Scheduler {
     /// Reads a ready task's list, and makes a job of each item.
     pub(crate) fn spread(&mut self, job: JobRef) {
-        let (limit, max_items) = (self.settings.max_workflow_size, self.settings.max_tasks);
-        let items = self.runs[&job.run].with_scope(job, limit, self.now, Secrets::Refused, |context, scope| {
+        let max_items = self.settings.max_tasks;
+        let items = self.with_scope(job, Secrets::Refused, |context, scope| {
             context.task.for_each.as_ref().map_or(Ok(None), |for_each| for_each.items(scope))
         });
-        let items = match items.map(Option::unwrap_or_default) {
+        let items = match items.map(|items| items.unwrap_or_else(|| vec!["item".into()])) {
             Ok(items) if items.len() <= max_items => items,
             Ok(_) => {
                 let reason = format!("has more than {max_items} items; group them, or raise the setting limits.tasks");

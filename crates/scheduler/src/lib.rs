@@ -6,26 +6,39 @@
 
 mod attempts;
 mod calls;
+mod catalog;
 mod decide;
 mod explain;
 mod fan;
 mod live;
 mod open;
 mod outputs;
+mod planner;
+mod queue;
+pub mod rehearsal;
 mod remedy;
 mod restart;
+mod stage;
 mod steer;
 mod timers;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sousa_model::{AttemptId, Change, Command, DefinitionId, JobKey, NextIds, Report, RunId, Settings, Stored, Time};
-use sousa_workflow::{Definition, Priority};
+use sousa_model::{
+    AttemptId, Change, Command, DefinitionId, JobKey, NextIds, Report, Run, RunId, RunState, Settings, Stored, Time,
+    WorkflowId,
+};
+use sousa_workflow::Definition;
 
-pub use explain::View;
+pub use catalog::{Catalog, Listed, Project};
+pub use explain::{Holds, View};
 use live::{JobRef, LiveRun};
+pub use planner::{History, Ledger, LedgerError, Planned, Planner, downstream};
+pub use queue::Load;
+use queue::Queue;
 pub use remedy::remedy;
 pub use restart::{Restart, Scope, restart};
 use timers::Timer;
@@ -39,13 +52,35 @@ pub struct Tree {
     pub definitions: BTreeMap<DefinitionId, Arc<Definition>>,
 }
 
+impl Tree {
+    /// Of a run that nothing has happened to yet.
+    pub fn new(run: Run, definition: Arc<Definition>) -> Tree {
+        let (root, definitions) = (run.id, BTreeMap::from([(run.definition, definition)]));
+        Tree {
+            root,
+            runs: BTreeMap::from([(root, Stored { run, jobs: Vec::new(), attempts: Vec::new() })]),
+            definitions,
+        }
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.runs[&self.root].run
+    }
+
+    pub fn definition(&self) -> &Arc<Definition> {
+        &self.definitions[&self.run().definition]
+    }
+}
+
 #[derive(Debug)]
 pub enum Event {
-    /// Take charge of a run: a new one, or one that another owner left.
+    /// Take charge of a run: a new one, one that another owner left, or a live one whose records were changed.
     Open(Tree),
     Ended(Report),
     /// A remedy is not among these: it is applied to the stored run by [`remedy`].
     Command(RunId, Command),
+    /// Stop a run for this reason.
+    Displace(RunId, String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +88,8 @@ pub enum Effect {
     /// Have a worker run [`Scheduler::launch`], or find it if it already runs.
     Start(AttemptId),
     Stop(AttemptId),
+    /// A `wait_for` has begun, or was found again. It ends by [`Event::Ended`].
+    Watch(AttemptId),
     /// Its end is stored, so the worker can drop its own record.
     Forget(AttemptId),
     /// A job, or with none the run, has passed the `warn` of its timeout.
@@ -60,6 +97,24 @@ pub enum Effect {
         run: RunId,
         job: Option<JobKey>,
         after: Duration,
+    },
+    /// A server's run is bound to fail, because of this job or else as a whole.
+    Failed {
+        run: RunId,
+        job: Option<JobKey>,
+    },
+    /// No run for this logical time has succeeded by its deadline, nor for so many `earlier` ones during an outage.
+    Late {
+        workflow: WorkflowId,
+        logical_time: Time,
+        deadline: Time,
+        earlier: usize,
+    },
+    /// The fires from one time to another were missed, and will not run.
+    Missed {
+        workflow: WorkflowId,
+        from: Time,
+        to: Time,
     },
 }
 
@@ -69,21 +124,11 @@ pub struct Step {
     pub effects: Vec<Effect>,
 }
 
-/// A place in the queue. The order of its fields is the order of dispatch.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Ticket {
-    /// That of the outermost task, so that a sub-workflow's tasks rank as their caller does.
-    outer_priority: Priority,
-    priority: Priority,
-    ready: Time,
-    job: JobRef,
-}
-
 /// What follows from a change. It is worked off in a loop, since recursion would not survive a long chain.
 enum Todo {
     /// All the task's parents are settled.
     Visit(RunId, usize),
-    /// Start the job's sub-workflow.
+    /// Start the job's sub-workflow, or its wait.
     Call(JobRef),
     /// Stop the other branches after a failure.
     Halt(RunId),
@@ -96,12 +141,13 @@ pub struct Scheduler {
     runs: BTreeMap<RunId, LiveRun>,
     /// Sub-workflows that ended without succeeding, which a retry will carry on.
     dormant: BTreeMap<RunId, Stored>,
-    /// A ticket whose job has moved on is dropped when it comes up.
-    queue: BTreeSet<Ticket>,
+    catalog: Arc<Catalog>,
+    /// In a rehearsal no task gives outputs, so what depends on one is guessed.
+    is_rehearsal: bool,
+    queue: Queue,
     timers: BTreeSet<(Time, Timer)>,
     open_attempts: BTreeMap<AttemptId, JobRef>,
-    /// The open attempts that hold a slot. Usage is this set's size, so it cannot leak.
-    on_worker: BTreeSet<AttemptId>,
+
     todo: VecDeque<Todo>,
     /// Runs that may have come to their end.
     touched: BTreeSet<RunId>,
@@ -118,10 +164,12 @@ impl Scheduler {
             now: Time::default(),
             runs: BTreeMap::new(),
             dormant: BTreeMap::new(),
-            queue: BTreeSet::new(),
+            catalog: Arc::default(),
+            is_rehearsal: false,
+            queue: Queue::default(),
             timers: BTreeSet::new(),
             open_attempts: BTreeMap::new(),
-            on_worker: BTreeSet::new(),
+
             todo: VecDeque::new(),
             touched: BTreeSet::new(),
             ids: NextIds { run: RunId(0), attempt: AttemptId(0) },
@@ -140,6 +188,7 @@ impl Scheduler {
                 Event::Open(tree) => self.open(tree),
                 Event::Ended(report) => self.attempt_ended(report),
                 Event::Command(run, command) => self.command(run, command),
+                Event::Displace(run, reason) => self.stop(run, RunState::Stopping, Some(reason)),
             }
             self.work_off();
         }
@@ -153,6 +202,11 @@ impl Scheduler {
     /// Whether every run that was opened has ended.
     pub fn is_idle(&self) -> bool {
         self.runs.is_empty()
+    }
+
+    /// The record of a run that is under way.
+    pub fn live(&self, id: RunId) -> Option<&Run> {
+        self.runs.get(&id).map(|run| &run.record)
     }
 
     fn work_off(&mut self) {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::ZonedDateTime;
-use jiff::tz::TimeZone;
 use sousa_model::{Attempt, Job, JobKey, JobState, Run, RunId, Stored, Time};
 use sousa_params::{Scope, Secrets, moment};
 use sousa_workflow::{Context, Definition, Item, Priority, Task, Workflow};
 
+use crate::Scheduler;
 use crate::fan::Fan;
 use crate::outputs::{Index, Upstream};
 
@@ -128,8 +128,7 @@ impl LiveRun {
             }
         }
 
-        // The store's reader has checked the zone.
-        let time = moment::in_zone(record.logical_time, &moment::zone(&record.zone).unwrap_or(TimeZone::UTC));
+        let time = moment::in_zone(record.logical_time, &moment::stored_zone(&record.zone));
         let (unsettled, outputs) = (nodes.len(), Index::default());
         LiveRun { record, definition, time, nodes, loose_items, outputs, unsettled, open_attempts: 0, caller: None }
     }
@@ -180,42 +179,53 @@ impl LiveRun {
 
     /// The state of a task that this run passes over.
     pub fn passed_over(&self, task: usize) -> Option<JobState> {
-        match (self.nodes[task].is_selected, !self.task(task).is_passed_over()) {
+        match (self.nodes[task].is_selected, !self.task(task).is_passed_over(self.record.project.is_some())) {
             (false, _) => Some(JobState::Excluded),
             (true, false) => Some(JobState::Disabled),
             (true, true) => None,
         }
     }
 
-    /// Whether a failure of this task is a branch, because a task of this run is there to catch it.
     pub fn is_caught(&self, task: usize) -> bool {
-        self.task(task).catchers.iter().any(|&catcher| self.nodes[catcher].is_selected)
+        is_caught(self.workflow(), &self.record, task, |task| self.nodes[task].is_selected)
     }
+}
 
+/// Whether a failure of a task is a branch, because a task of this run is there to catch it.
+pub fn is_caught(workflow: &Workflow, run: &Run, task: usize, is_selected: impl Fn(usize) -> bool) -> bool {
+    workflow.tasks[task]
+        .catchers
+        .iter()
+        .any(|&catcher| is_selected(catcher) && !workflow.tasks[catcher].is_passed_over(run.project.is_some()))
+}
+
+impl Scheduler {
     /// Does `work` with all that a job can see.
-    pub fn with_scope<T>(
-        &self,
-        job: JobRef,
-        limit: usize,
-        now: Time,
-        secrets: Secrets,
-        work: impl FnOnce(&Context, &Scope) -> T,
-    ) -> T {
-        let (task, attempt) = (self.task(job.task), self.cell(job).attempt.as_ref());
-        let item = job.item.zip(task.for_each.as_ref()).zip(self.nodes[job.task].cell.job.items.as_ref());
+    pub(crate) fn with_scope<T>(&self, job: JobRef, secrets: Secrets, work: impl FnOnce(&Context, &Scope) -> T) -> T {
+        let run = &self.runs[&job.run];
+        let (task, attempt) = (run.task(job.task), run.cell(job).attempt.as_ref());
+        let item = job.item.zip(task.for_each.as_ref()).zip(run.nodes[job.task].cell.job.items.as_ref());
         let item = item.map(|((index, for_each), items)| Item { name: for_each.name(), value: &items[index], index });
         let context = Context {
-            workflow: self.workflow(),
+            workflow: run.workflow(),
             task,
-            time: &self.time,
-            params: &self.record.params,
-            inherited: &self.record.inherited,
-            upstream: &Upstream::new(self, job.task),
+            site: run
+                .record
+                .project
+                .and_then(|project| self.catalog.projects.get(&project))
+                .map(|project| &project.site),
+            calendar: run.workflow().calendar.as_deref().or(run.definition.workflows[0].calendar.as_deref()),
+            time: &run.time,
+            params: &run.record.params,
+            inherited: &run.record.inherited,
+            upstream: &Upstream::new(run, job.task),
             item: item.as_ref(),
-            run: self.record.id.0,
+            run: run.record.id.0,
             attempt: attempt.map_or(0, |attempt| attempt.id.0),
-            clock: attempt.map_or(now, |attempt| attempt.started),
+            clock: attempt.map_or(self.now, |attempt| attempt.started),
         };
-        context.scope(limit, secrets, |scope| work(&context, &scope))
+        context.scope(self.settings.max_workflow_size, secrets, |scope| {
+            work(&context, &if self.is_rehearsal { scope.preview() } else { scope })
+        })
     }
 }

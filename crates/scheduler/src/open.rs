@@ -3,29 +3,46 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sousa_model::{DefinitionId, JobState, Stored};
+use sousa_model::{DefinitionId, JobState, RunId, Stored};
 use sousa_workflow::{Definition, Priority};
 
 use crate::live::{JobRef, LiveRun};
 use crate::timers::Timer;
-use crate::{Effect, Scheduler, Todo, Tree};
+use crate::{Scheduler, Todo, Tree};
 
 impl Scheduler {
     pub(crate) fn open(&mut self, Tree { root, mut runs, definitions }: Tree) {
+        if self.runs.contains_key(&root) {
+            self.close(root);
+        }
         let Some(stored) = runs.remove(&root).filter(|stored| !stored.run.state.is_ended()) else { return };
         self.dormant.append(&mut runs);
-        let mut waiting = vec![(stored, None)];
+        let (mut waiting, mut stopping) = (vec![(stored, None)], Vec::new());
         while let Some((stored, caller)) = waiting.pop() {
+            stopping.extend(stored.run.state.is_stopping().then_some(stored.run.id));
             let definition = definition_of(&stored, &definitions);
             waiting.extend(
                 self.take_charge(stored, definition, caller).into_iter().map(|(child, caller)| (child, Some(caller))),
             );
         }
         // Stops go out once every run is here, as they pass down into sub-workflows.
-        let stopping = self.runs.values().filter(|run| run.record.root == root && run.record.state.is_stopping());
-        for id in stopping.map(|run| run.record.id).collect::<Vec<_>>() {
+        stopping.sort();
+        for id in stopping {
             self.cancel_all(id);
         }
+    }
+
+    /// Forgets a live run and its sub-workflows. Their attempts are not disturbed.
+    fn close(&mut self, id: RunId) {
+        self.clear_run_timers(id);
+        let run = self.runs.remove(&id).expect("the run is live");
+        for (job, attempt) in run.jobs().filter_map(|job| Some((job, run.cell(job).attempt.as_ref()?))) {
+            self.open_attempts.remove(&attempt.id);
+            self.queue.release(attempt.id);
+            Timer::of_attempt(attempt, run.task(job.task)).for_each(|timer| _ = self.timers.remove(&timer));
+            attempt.child.into_iter().for_each(|child| self.close(child));
+        }
+        self.dormant.retain(|_, stored| stored.run.root != id);
     }
 
     /// Makes a run live. Gives back the sub-workflows that it has under way, each with its caller.
@@ -61,14 +78,10 @@ impl Scheduler {
         self.set_run_timers(id);
 
         for job in under_way {
-            let attempt = self.track_attempt(job);
+            self.track_attempt(job);
             let run = &self.runs[&id];
-            match run.cell(job).attempt.as_ref().and_then(|attempt| attempt.child) {
-                Some(child) => {
-                    children.extend(self.dormant.remove(&child).map(|child| (child, (job, run.outer_priority(job)))))
-                }
-                None => self.out.effects.push(Effect::Start(attempt)),
-            }
+            let child = run.cell(job).attempt.as_ref().and_then(|attempt| self.dormant.remove(&attempt.child?));
+            children.extend(child.map(|child| (child, (job, run.outer_priority(job)))));
         }
         if is_halted {
             self.todo.push_front(Todo::Halt(id));

@@ -4,6 +4,9 @@ use sousa_model::{Change, Job, JobKey, JobState, Remedy, RunState, Stored, Time}
 use sousa_workflow::Workflow;
 
 use crate::Tree;
+use crate::live::is_caught;
+
+pub(crate) const MARKED: &str = "was marked successful";
 
 /// Gives the changes to commit. An error, which ends a sentence that starts with the job's name, changes nothing.
 pub fn remedy(tree: &mut Tree, key: &JobKey, remedy: Remedy, now: Time) -> Result<Vec<Change>, String> {
@@ -20,7 +23,7 @@ pub fn remedy(tree: &mut Tree, key: &JobKey, remedy: Remedy, now: Time) -> Resul
         }
         (JobState::Failed | JobState::Stopped | JobState::Retrying, Remedy::Retry) => job.afresh(),
         (JobState::Failed | JobState::Stopped | JobState::Retrying | JobState::Blocked, Remedy::MarkSuccess) => {
-            let reason = Some("was marked successful".into());
+            let reason = Some(MARKED.into());
             Job { state: JobState::Succeeded, at: Some(now), reason, child: None, ..job.clone() }
         }
         (JobState::Running, _) => return Err("is running; wait for its end, or stop the run".into()),
@@ -59,8 +62,10 @@ pub fn remedy(tree: &mut Tree, key: &JobKey, remedy: Remedy, now: Time) -> Resul
 
 /// Under `on_failure: stop`, another failure that keeps the run's branches called off.
 fn standing_failure(stored: &Stored, workflow: &Workflow, is_own: impl Fn(&JobKey) -> bool) -> Option<JobKey> {
-    let is_uncaught =
-        |job: &JobKey| workflow.position(&job.task).is_some_and(|task| workflow.tasks[task].catchers.is_empty());
+    let covered = workflow.select(&stored.run.selection).unwrap_or_default();
+    let is_uncaught = |job: &JobKey| {
+        workflow.position(&job.task).is_some_and(|task| !is_caught(workflow, &stored.run, task, |task| covered[task]))
+    };
     let mut failed = stored.jobs.iter().filter(|job| job.state == JobState::Failed).map(|job| &job.key);
     stored.run.halted.as_ref().and(failed.find(|job| !is_own(job) && is_uncaught(job))).cloned()
 }
@@ -75,6 +80,7 @@ fn reopen(
 ) {
     let after = workflow.reach(workflow.position(&key.task).into_iter().collect(), |task| &task.children);
     let was_halted = stored.run.halted.take().is_some();
+    stored.run.alerted = false;
     for job in &mut stored.jobs {
         let is_reopened = match job.state {
             JobState::Failed | JobState::Retrying => is_own(&job.key),

@@ -45,7 +45,13 @@ pub fn restart(tree: &mut Tree, request: Restart, now: Time) -> Result<Vec<Chang
         Scope::Resume => {}
         Scope::Rerun(_) if !state.is_ended() => return Err("it has not ended; resume or stop it first".into()),
         Scope::Rerun(selection) => {
-            reset_selected(&mut stored.jobs, workflow, selection, &covered, &mut changes)?;
+            reset_selected(
+                &mut stored.jobs,
+                workflow,
+                selection,
+                (&covered, stored.run.project.is_some()),
+                &mut changes,
+            )?;
             stored.run.halted = None;
         }
     }
@@ -61,6 +67,7 @@ pub fn restart(tree: &mut Tree, request: Restart, now: Time) -> Result<Vec<Chang
     {
         if !run.state.is_stopping() {
             (run.state, run.started, run.ended, run.reason, run.warned) = (RunState::Running, now, None, None, false);
+            run.alerted = false;
         }
         changes.push(Change::Run(run.clone().into()));
     }
@@ -104,12 +111,12 @@ fn reset_selected(
     jobs: &mut [Job],
     workflow: &Workflow,
     selection: &Selection,
-    covered: &[bool],
+    (covered, on_server): (&[bool], bool),
     changes: &mut Vec<Change>,
 ) -> Result<(), String> {
     let selected = workflow.select(selection)?;
     let mut is_open: Vec<bool> =
-        workflow.tasks.iter().zip(covered).map(|(task, &covered)| covered && !task.is_passed_over()).collect();
+        workflow.tasks.iter().zip(covered).map(|(task, &covered)| covered && !task.is_passed_over(on_server)).collect();
     if !is_open.iter().zip(&selected).any(|(&open, &selected)| open && selected) && !selection.is_all() {
         return Err("those tasks are disabled or outside the part that it covers; start a new run for them".into());
     }

@@ -1,6 +1,6 @@
 //! Stopping, pausing, and calling branches off after a failure.
 
-use sousa_model::{Command, JobState, RunId, RunState};
+use sousa_model::{Command, JobState, Outcome, RunId, RunState};
 
 use crate::live::JobRef;
 use crate::{Effect, Scheduler};
@@ -23,11 +23,12 @@ impl Scheduler {
         self.save_run(id);
         self.touched.insert(id);
         for job in jobs {
-            let cell = self.runs[&id].cell(job);
-            match cell.attempt.as_ref().and_then(|attempt| attempt.child) {
-                Some(child) => self.switch(child, from, to),
+            let (cell, is_wait) = (self.runs[&id].cell(job), self.runs[&id].is_wait(job));
+            match cell.attempt.as_ref().map(|attempt| (attempt.id, attempt.child)) {
+                Some((_, Some(child))) => self.switch(child, from, to),
+                Some((attempt, None)) if is_wait => self.end_wait(attempt, Outcome::Paused, None),
                 None if to == RunState::Running && cell.job.state == JobState::Queued => self.enqueue(job),
-                None => {}
+                _ => {}
             }
         }
     }
@@ -70,6 +71,7 @@ impl Scheduler {
         let cell = run.cell(job);
         match cell.attempt.as_deref().map(|attempt| (attempt.id, attempt.child)) {
             Some((_, Some(child))) => self.stop(child, RunState::Stopping, None),
+            Some((attempt, None)) if run.is_wait(job) => self.end_wait(attempt, Outcome::Stopped, None),
             Some((attempt, None)) => {
                 // One that a crash kept from starting must not start just to be stopped.
                 self.out.effects.retain(|effect| *effect != Effect::Start(attempt));

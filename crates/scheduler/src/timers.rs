@@ -1,6 +1,6 @@
 //! What happens because time has passed. A process's own timeout is its supervisor's to enforce.
 
-use sousa_model::{Attempt, AttemptId, Change, JobState, RunId, RunState, Time, units};
+use sousa_model::{Attempt, AttemptId, Change, JobState, Outcome, RunId, RunState, Time, units};
 use sousa_workflow::Task;
 
 use crate::live::{JobRef, LiveRun};
@@ -12,6 +12,7 @@ pub enum Timer {
     WarnAttempt(AttemptId),
     WarnRun(RunId),
     EndCall(RunId),
+    EndWait(AttemptId),
     EndRun(RunId),
     Retry(JobRef),
 }
@@ -23,11 +24,8 @@ impl Timer {
             .warn()
             .filter(|_| !attempt.warned)
             .map(|after| (attempt.started + after, Timer::WarnAttempt(attempt.id)));
-        let end = task
-            .timeout
-            .fail()
-            .zip(attempt.child)
-            .map(|(after, child)| (attempt.started + after, Timer::EndCall(child)));
+        let ender = attempt.child.map(Timer::EndCall).or(task.kind.wait().map(|_| Timer::EndWait(attempt.id)));
+        let end = task.timeout.fail().map(|after| attempt.started + after).zip(ender);
         warn.into_iter().chain(end)
     }
 
@@ -79,6 +77,14 @@ impl Scheduler {
                 self.save_run(run);
             }
             Timer::EndCall(child) => self.stop(child, RunState::Stopping, None),
+            Timer::EndWait(id) => {
+                let waited = units::duration(due.since(self.attempt(id).expect("the attempt is open").started));
+                self.end_wait(
+                    id,
+                    Outcome::TimedOut,
+                    Some(format!("timed out after waiting {waited} for other workflows")),
+                );
+            }
             Timer::EndRun(run) => {
                 let reason = format!("it timed out after {}", units::duration(due.since(self.run(run).record.started)));
                 self.stop(run, RunState::TimingOut, Some(reason));

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::{Result, anyhow};
-use sousa_model::{Settings, Time, Values, nearest, units};
-use sousa_workflow::{Definition, Files, Given, Loaded, Problem, Severity, declared_name};
+use sousa_model::{Problem, Settings, Severity, Time, Values, nearest, units};
+use sousa_workflow::{Definition, Files, Given, Loaded, Outline};
 
 const ENDINGS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -35,7 +35,7 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String, String> {
 }
 
 /// A file's path from the root. Only its folder is resolved, so that a link's tasks start where the link is.
-fn locate(path: &Path) -> Result<String, String> {
+pub fn locate(path: &Path) -> Result<String, String> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let whole =
         folder.canonicalize().map_err(|error| format!("cannot reach {}: {error}; check the path", folder.display()))?;
@@ -45,7 +45,7 @@ fn locate(path: &Path) -> Result<String, String> {
 
 pub fn load(path: &Path, params: &Values, is_complete: bool, settings: &Settings) -> Result<Loaded> {
     let text = read_text(path, settings.max_workflow_size).map_err(|error| anyhow!(error))?;
-    let given = Given { params, is_complete, time: Time::now() };
+    let given = Given { params, is_complete, is_called: false, time: Time::now() };
     Ok(Definition::load(&locate(path).map_err(|error| anyhow!(error))?, &text, &Disk(settings), &given, settings))
 }
 
@@ -70,15 +70,17 @@ pub fn warn_of_unused(params: &Values, definition: &Definition) {
     }
 }
 
-struct Disk<'a>(&'a Settings);
+pub fn is_workflow_file(path: &Path) -> bool {
+    path.extension().is_some_and(|own| ENDINGS.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+}
+
+pub struct Disk<'a>(pub &'a Settings);
 
 impl Files for Disk<'_> {
     /// A path from the caller's folder or else, in that folder, the workflow with that name.
     fn find(&self, from: &str, reference: &str) -> Result<String, String> {
         let folder = Path::new(from).parent().unwrap_or(Path::new("/"));
-        let is_workflow_file = |path: &Path| {
-            path.extension().is_some_and(|own| ENDINGS.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
-        };
+
         if is_workflow_file(Path::new(reference)) && folder.join(reference).is_file() {
             return locate(&folder.join(reference));
         }
@@ -88,8 +90,10 @@ impl Files for Disk<'_> {
         if found.is_empty() {
             let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
             for path in entries.map(|entry| entry.path()).filter(|path| is_workflow_file(path) && path.is_file()) {
-                let name =
-                    read_text(&path, self.0.max_workflow_size).ok().and_then(|text| declared_name(&text, self.0));
+                let name = read_text(&path, self.0.max_workflow_size)
+                    .ok()
+                    .map(|text| Outline::of(&path.to_string_lossy(), &text, self.0));
+                let name = name.filter(|outline| outline.is_workflow).map(|outline| outline.name);
                 found.extend((name.as_deref() == Some(reference)).then(|| path.clone()));
                 known.extend(name.into_iter().chain(path.file_name().map(|name| name.to_string_lossy().into_owned())));
             }
@@ -122,11 +126,12 @@ pub fn shown(path: impl AsRef<Path>) -> String {
 
 pub fn print_problems(problems: &[Problem]) {
     let renderer = if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
-    for Problem { severity, file, line, column, message, fix, excerpt: (text, span) } in problems {
+    for Problem { severity, file, line, column, message, fix, excerpt: text, span } in problems {
         let level = if *severity == Severity::Error { Level::ERROR } else { Level::WARNING };
         // The place is in the title, where editors find it: of a long line, the snippet holds only a part.
         let title = format!("{}:{line}:{column}: {message}", shown(file));
-        let snippet = Snippet::source(text).line_start(*line).annotation(AnnotationKind::Primary.span(span.clone()));
+        let span = text.floor_char_boundary(span.start)..text.floor_char_boundary(span.end.max(span.start));
+        let snippet = Snippet::source(text).line_start(*line).annotation(AnnotationKind::Primary.span(span));
         let report = [level.primary_title(title).element(snippet).element(Level::HELP.message(fix))];
         let _ = writeln!(io::stderr(), "{}\n", renderer.render(&report));
     }

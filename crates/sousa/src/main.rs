@@ -1,13 +1,15 @@
 //! The command line.
 
 mod arguments;
+mod client;
 mod commands;
+mod contexts;
+mod dates;
 mod files;
-mod labels;
+mod gather;
+mod place;
 mod progress;
-mod report;
 mod setup;
-mod tail;
 mod text;
 
 use std::io::{self, Write};
@@ -33,7 +35,9 @@ impl std::error::Error for Exit {}
 
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == sousa_worker::SUPERVISE) {
-        return if sousa_worker::supervise().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        let Err(error) = sousa_worker::supervise(std::env::args().nth(2).as_deref()) else { return ExitCode::SUCCESS };
+        text::say(&error.to_string());
+        return ExitCode::FAILURE;
     }
     let Err(error) = commands::dispatch(arguments::Arguments::parse()) else { return ExitCode::SUCCESS };
     match (error.downcast_ref(), error.downcast_ref::<io::Error>()) {
@@ -41,6 +45,9 @@ fn main() -> ExitCode {
         // The reader has had enough, as `head` does.
         (_, Some(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         _ => {
+            if let Some(refusal) = error.downcast_ref::<sousa_api::Refusal>() {
+                files::print_problems(&refusal.problems);
+            }
             let _ = writeln!(io::stderr(), "{} {error:#}", console::style("error:").for_stderr().red().bold());
             BAD_INPUT.into()
         }

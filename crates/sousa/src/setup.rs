@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
 use jiff::tz::TimeZone;
+use sousa_api::{RunQuery, Setting, Stamp};
+use sousa_control::documents;
 use sousa_model::settings::DECLARATIONS;
-use sousa_model::{Run, RunId, RunState, Settings, Time, Values, check_param_name, shorten, units};
+use sousa_model::{RunState, Settings, Time, Values, check_param_name, shorten};
 use sousa_params::moment;
-use sousa_store::{Home, RunFilter, Store};
+use sousa_server::Presence;
+use sousa_store::{Home, Store};
 
 use crate::arguments::{Filter, Moment, Params};
 use crate::files;
@@ -17,11 +20,15 @@ pub struct Setup {
     pub home: Home,
     pub settings: Settings,
     /// Each setting that was given, its text and where from; weakest first.
-    pub given: Vec<(String, String, String)>,
+    given: Vec<(String, String, String)>,
+    /// `--context` and `--project`.
+    pub context: Option<String>,
+    pub project: Option<String>,
 }
 
 impl Setup {
-    pub fn new(options: &[String]) -> Result<Setup> {
+    /// With a `role`, that role's own file of settings is read too.
+    pub fn new(options: &[String], role: Option<&str>) -> Result<Setup> {
         let home = match std::env::var_os("SOUSA_HOME").filter(|path| !path.is_empty()) {
             Some(path) => PathBuf::from(path),
             None => etcetera::choose_base_strategy()
@@ -35,8 +42,9 @@ impl Setup {
         let home = Home::new(std::path::absolute(home)?);
 
         let mut given = Vec::new();
-        let file = home.settings();
-        if file.exists() {
+        for file in
+            [None].into_iter().chain(role.map(Some)).map(|role| home.settings(role)).filter(|file| file.exists())
+        {
             let table = files::read_text(&file, usize::MAX).map_err(|error| anyhow!(error))?.parse::<toml::Table>();
             flatten(
                 "",
@@ -46,7 +54,7 @@ impl Setup {
             );
         }
         for declaration in DECLARATIONS {
-            let value = std::env::var(declaration.variable()).ok().filter(|value| !value.is_empty());
+            let value = variable(&declaration.variable());
             given.extend(value.map(|value| (declaration.key.to_owned(), value, declaration.variable())));
         }
         for option in options {
@@ -58,11 +66,40 @@ impl Setup {
         for (key, value, origin) in &given {
             settings.set(key, value).map_err(|error| anyhow!("{key} in {origin}: {error}"))?;
         }
-        Ok(Setup { home, settings, given })
+        Ok(Setup { home, settings, given, context: None, project: None })
+    }
+
+    pub fn aimed_at(self, context: Option<String>, project: Option<String>) -> Setup {
+        Setup { context, project, ..self }
+    }
+
+    /// Sets what an option of a command stands for.
+    pub fn set(&mut self, key: &str, value: Option<String>) -> Result<()> {
+        let Some(value) = value else { return Ok(()) };
+        self.settings.set(key, &value).map_err(|error| anyhow!("--{key}: {error}"))?;
+        self.given.push((key.into(), value, format!("--{key}")));
+        Ok(())
+    }
+
+    /// Every setting and its layer, with no password.
+    pub fn shown(&self) -> Vec<Setting> {
+        let show = |declaration: &sousa_model::settings::Declaration| {
+            let given = self.given.iter().rfind(|(key, ..)| key == declaration.key);
+            let (value, origin) = given.map_or((declaration.default, "default"), |(_, value, origin)| (value, origin));
+            Setting {
+                key: declaration.key.into(),
+                value: without_password(value),
+                origin: origin.into(),
+                description: declaration.description.into(),
+            }
+        };
+        DECLARATIONS.iter().map(show).collect()
     }
 
     pub fn store(&self) -> Result<Store> {
-        Ok(Store::open(self.home.clone())?)
+        // A server on this home may have been given its database as an option.
+        let database = Presence::find(&self.home).map_or(self.settings.database.clone(), |server| server.database);
+        Ok(Store::open(self.home.clone(), database.as_deref())?)
     }
 
     pub fn params(&self, options: &Params) -> Result<Values> {
@@ -94,10 +131,24 @@ impl Setup {
     }
 }
 
+/// Hides all of a URL that could be a password.
+pub fn without_password(value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
+    let (who, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let who = who.split_once(':').map_or(who.into(), |(user, _)| format!("{user}:***"));
+    let place = place.split_once("password=").map_or(place.into(), |(before, _)| format!("{before}password=***"));
+    format!("{scheme}://{who}{}{place}", if who.is_empty() { "" } else { "@" })
+}
+
 fn flatten(prefix: &str, table: &toml::Table, origin: &str, given: &mut Vec<(String, String, String)>) {
     for (key, value) in table {
         match value {
             toml::Value::Table(inner) => flatten(&format!("{prefix}{key}."), inner, origin, given),
+            toml::Value::Array(items) => given.push((
+                format!("{prefix}{key}"),
+                items.iter().map(|item| item.as_str().unwrap_or_default()).collect::<Vec<_>>().join(","),
+                origin.into(),
+            )),
             other => given.push((
                 format!("{prefix}{key}"),
                 other.as_str().map_or_else(|| other.to_string(), String::from),
@@ -110,57 +161,25 @@ fn flatten(prefix: &str, table: &toml::Table, origin: &str, given: &mut Vec<(Str
 impl Moment {
     /// The logical time, its zone, and the name under which that zone is stored.
     pub fn resolve(&self, workflow_zone: Option<&str>) -> Result<(Time, TimeZone, String)> {
-        if let Some((given, own)) =
-            self.zone.as_deref().zip(workflow_zone).filter(|(given, own)| !given.eq_ignore_ascii_case(own))
-        {
-            bail!("the workflow's zone is {own}, not {given}; leave --zone out, or give --at an offset");
-        }
-        let name = self.zone.as_deref().or(workflow_zone).map_or_else(moment::local_zone, String::from);
-        let zone = moment::zone(&name).map_err(|error| anyhow!(error))?;
-        let time = self
-            .at
-            .as_ref()
-            .map_or(Ok(Time::now()), |text| moment::parse(text, &zone))
-            .map_err(|error| anyhow!(error))?;
-        let name = zone.iana_name().map_or(name, String::from);
-        Ok((Time(time.0 - time.0.rem_euclid(1_000_000)), zone, name))
+        moment::resolve(self.at.as_deref(), self.zone.as_deref(), workflow_zone).map_err(|error| anyhow!(error))
     }
 }
 
 impl Filter {
-    pub fn resolve(&self, workflow: Option<String>) -> Result<RunFilter> {
-        let since = |text: &String| match (
-            units::parse_duration(text),
-            Moment { at: Some(text.clone()), zone: None }.resolve(None),
-        ) {
-            (Ok(ago), _) => Ok(Time(Time::now().0.saturating_sub((Time(0) + ago).0))),
-            (_, Ok((time, ..))) => Ok(time),
-            (Err(error), _) => Err(anyhow!("--since: {error}; or give a time such as 2024-03-01")),
-        };
-        let (state, since) = (self.failed.then_some(RunState::Failed), self.since.as_ref().map(since).transpose()?);
-        Ok(RunFilter { workflow, state, since, with_sub_workflows: false, limit: u32::MAX })
+    pub fn query(&self, workflow: Option<String>) -> Result<RunQuery> {
+        // A date means the one here, and not on the server.
+        let since =
+            self.since.as_deref().map(documents::since).transpose().map_err(|error| anyhow!("--since: {error}"))?;
+        Ok(RunQuery {
+            workflow,
+            state: self.failed.then_some(RunState::Failed),
+            since: since.map(|time| Stamp::utc(time.max(Time(0))).to_string()),
+            ..RunQuery::default()
+        })
     }
 }
 
-/// Finds the run that a user named.
-pub fn find_run(store: &Store, name: &str) -> Result<Run> {
-    let run = match name.parse() {
-        Ok(id) => store.run(RunId(id))?,
-        Err(_) => store
-            .runs(&RunFilter { workflow: (name != "last").then(|| name.to_owned()), limit: 1, ..RunFilter::default() })?
-            .pop(),
-    };
-    run.with_context(|| match name {
-        "last" => format!("there is no run yet in {}; start one with `sousa run FILE`", store.home().path().display()),
-        _ => format!("there is no run `{name}`; give a number from `sousa runs`, `last`, or a workflow's name"),
-    })
-}
-
-/// Finds a run that can be steered: a sub-workflow is steered through the run that calls it.
-pub fn find_root(store: &Store, name: &str) -> Result<Run> {
-    let run = find_run(store, name)?;
-    if run.root != run.id {
-        bail!("run {} is a sub-workflow of run {}; name that one", run.id, run.root);
-    }
-    Ok(run)
+/// An environment variable that is set to something.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,11 +1,14 @@
 //! How states, times and tables look.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Read, Write};
 
 use console::{Alignment, Style, measure_text_width, pad_str};
 use jiff::tz::TimeZone;
-use sousa_model::{Run, Time};
+use sousa_api::RunSummary;
 use sousa_params::moment;
+
+/// How much of the end of a log is looked at for its last lines.
+pub const LOG_REACH: u64 = 8 * 1024;
 
 /// Progress and remarks go to standard error. If no one is reading that, the work still goes on.
 pub fn say(line: &str) {
@@ -27,26 +30,43 @@ pub fn style_of(state: &str) -> Style {
     }
 }
 
-pub fn state(state: &str) -> String {
+pub fn state<'a>(state: impl Into<&'a str>) -> String {
+    let state = state.into();
     style_of(state).apply_to(state).to_string()
 }
 
-/// A run's zone. One that this machine does not know is shown as UTC, with its offset.
-pub fn zone_of(run: &Run) -> TimeZone {
-    moment::zone(&run.zone).unwrap_or(TimeZone::UTC)
+/// The zone that times are shown in where they have none of their own.
+pub fn here() -> TimeZone {
+    moment::stored_zone(&moment::local_zone())
 }
 
-pub fn local(time: Time, zone: &TimeZone) -> String {
-    moment::in_zone(time, zone).strftime("%Y-%m-%d %H:%M:%S").to_string()
+pub fn logical_time(run: &RunSummary) -> String {
+    moment::named(run.logical_time.0, &moment::stored_zone(&run.zone))
 }
 
-pub fn logical_time(time: Time, zone: &TimeZone) -> String {
-    let name = zone.iana_name().map_or_else(|| moment::in_zone(time, zone).strftime("%:z").to_string(), String::from);
-    format!("{} {name}", local(time, zone))
+/// The last lines of a log, made safe to show among other text.
+pub fn log_lines(bytes: &[u8]) -> Vec<String> {
+    // Of a line that redraws itself, such as a progress bar, only the last state counts.
+    let clean =
+        |line: &str| console::strip_ansi_codes(line.rsplit('\r').next().unwrap_or(line)).replace(char::is_control, " ");
+    String::from_utf8_lossy(bytes).lines().map(clean).collect()
 }
 
-pub fn rfc3339(time: Time, zone: &TimeZone) -> String {
-    time.timestamp().display_with_offset(zone.to_offset(time.timestamp())).to_string()
+/// Asked for unseen on a terminal, and otherwise read from standard input: all of it, or one line.
+pub fn read_hidden(what: &str, is_line: bool) -> anyhow::Result<String> {
+    if io::stdin().is_terminal() {
+        return Ok(rpassword::prompt_password(format!("{what}: "))?);
+    }
+    let mut text = String::new();
+    if is_line { io::stdin().read_line(&mut text) } else { io::stdin().read_to_string(&mut text) }
+        .map_err(|error| anyhow::anyhow!("cannot read standard input: {error}"))?;
+    let text = text.trim_start_matches('\u{feff}');
+    anyhow::ensure!(
+        !text.is_empty(),
+        "{} is to come on standard input, which is empty; pipe it in",
+        what.to_lowercase()
+    );
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
 }
 
 /// Lines up columns by their width on screen, which for Chinese is not their length.

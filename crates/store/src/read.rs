@@ -1,19 +1,35 @@
-use rusqlite::{Params, Row, params};
-use sousa_model::{Attempt, AttemptId, DefinitionId, JobState, Run, RunId, RunState, Source, Stored, Time};
+//! Reads runs, jobs and attempts.
 
-use crate::error::InStore;
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use sousa_model::catalog::Project;
+use sousa_model::{Attempt, AttemptId, BackfillId, JobState, Past, ProjectId, Run, RunId, RunState, Stored, Time};
+
 use crate::rows::{self, ATTEMPT, JOB, RUN};
-use crate::{Result, Store};
+use crate::sql::{Bind, Word};
+use crate::{GLOBAL, Result, Store};
+
+/// Stands for the project of the runs of `sousa run`, which have none.
+pub const LOCAL: ProjectId = ProjectId(0);
+
+/// The runs that say something about their logical time.
+const COUNTS: &str = "(begun = 1 OR state IN ('queued', 'paused'))";
 
 /// Which runs to list.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunFilter {
+    /// All of them, if absent.
+    pub projects: Option<Vec<ProjectId>>,
     pub workflow: Option<String>,
-    pub state: Option<RunState>,
+    /// Any of them, if empty.
+    pub states: Vec<RunState>,
     /// Only runs that were created since then.
     pub since: Option<Time>,
+    pub backfill: Option<BackfillId>,
+    pub before: Option<RunId>,
     pub with_sub_workflows: bool,
-    pub limit: u32,
+    pub limit: Option<usize>,
 }
 
 impl Store {
@@ -22,87 +38,151 @@ impl Store {
         &self,
         read: impl FnOnce() -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
-        self.execute("BEGIN")?;
-        let result = read();
-        self.execute("COMMIT")?;
-        result
+        let _snapshot = self.open_transaction(false)?;
+        read()
     }
 
     pub fn run(&self, id: RunId) -> Result<Option<Run>> {
-        Ok(self.query(&format!("SELECT {RUN} FROM runs WHERE id = ?"), [id.0], rows::run)?.pop())
+        Ok(self.db.all(&format!("SELECT {RUN} FROM runs WHERE id = ?"), values![id], rows::run)?.pop())
     }
 
-    /// Newest first.
+    /// Newest first. Each project and state is read apart, as an index then gives the runs in their order.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
-        let sql = format!(
-            "SELECT {RUN} FROM runs WHERE (?1 OR id = root) AND workflow = ifnull(?2, workflow) AND state = ifnull(?3, state) \
-             AND created >= ?5 ORDER BY id DESC LIMIT ?4"
+        let every = || {
+            Ok(self.entries::<Project>(GLOBAL)?.iter().map(|project| ProjectId(project.id)).chain([LOCAL]).collect())
+        };
+        let projects: Vec<ProjectId> = filter.projects.clone().map_or_else(every, Ok)?;
+        // Ids go with the time of creation, but for a clock that was set back.
+        let first =
+            "SELECT min(id) FROM (SELECT id FROM runs WHERE created >= ? ORDER BY created LIMIT 1000) AS earliest";
+        let Some(mut first) = filter.since.map_or(Ok(Some(RunId(0))), |since| self.db.one(first, values![since]))?
+        else {
+            return Ok(Vec::new());
+        };
+        let (before, since, limit) = (
+            filter.before.unwrap_or(RunId(i64::MAX)),
+            filter.since.unwrap_or(Time::MIN),
+            filter.limit.unwrap_or(usize::MAX),
         );
-        let state = filter.state.map(<&str>::from);
-        self.query(
-            &sql,
-            params![
-                filter.with_sub_workflows,
-                filter.workflow,
-                state,
-                filter.limit,
-                filter.since.map_or(i64::MIN, |time| time.0)
-            ],
-            rows::run,
+        let states: Vec<_> = if filter.states.is_empty() {
+            vec![None]
+        } else {
+            filter.states.iter().map(|&state| Some(Word(state))).collect()
+        };
+        let mut runs: Vec<Run> = Vec::new();
+        for (project, state) in projects.iter().flat_map(|project| states.iter().map(move |state| (project, state))) {
+            let is_rare = state.as_ref().is_some_and(|state| state.0 != RunState::Succeeded);
+            let terms = [
+                (
+                    "project = ? AND id >= ? AND id < ? AND created + 0 >= ?",
+                    Some(values![project, first, before, since].to_vec()),
+                ),
+                ("workflow = ?", filter.workflow.as_ref().map(|name| vec![name.bind()])),
+                ("state = ?", state.as_ref().map(|state| vec![state.bind()])),
+                ("state <> 'succeeded'", is_rare.then(Vec::new)),
+                ("backfill = ?", filter.backfill.as_ref().map(|id| vec![id.bind()])),
+                ("id - root = 0", (!filter.with_sub_workflows).then(Vec::new)),
+            ];
+            let (terms, values): (Vec<&str>, Vec<_>) =
+                terms.into_iter().filter_map(|(term, values)| Some((term, values?))).unzip();
+            let sql = format!("SELECT {RUN} FROM runs WHERE {} ORDER BY id DESC LIMIT ?", terms.join(" AND "));
+            runs.extend(self.db.all(&sql, &[values.concat(), vec![limit.bind()]].concat(), rows::run)?);
+            runs.sort_by_key(|run| Reverse(run.id));
+            runs.truncate(limit);
+            first = runs.last().filter(|_| runs.len() == limit).map_or(first, |last| last.id);
+        }
+        Ok(runs)
+    }
+
+    /// The outermost runs of these projects that have not ended, oldest first.
+    pub fn unended(&self, projects: Option<Vec<ProjectId>>) -> Result<Vec<Run>> {
+        Ok(self
+            .runs(&RunFilter { projects, states: RunState::UNENDED.into(), ..RunFilter::default() })?
+            .into_iter()
+            .rev()
+            .collect())
+    }
+
+    /// The runs with a logical time from `from` on and before `to` that have begun or still may, earliest first.
+    pub fn past(&self, project: ProjectId, workflow: &str, from: Time, to: Time) -> Result<Vec<Past>> {
+        let sql = format!(
+            "SELECT id, root, logical_time, state, ended, selection IS NULL FROM runs \
+             WHERE project = ? AND workflow = ? AND logical_time >= ? AND logical_time < ? AND {COUNTS} ORDER BY logical_time"
+        );
+        self.db.all(&sql, values![project, workflow, from, to], |row| {
+            Ok(Past {
+                id: row.next()?,
+                root: row.next()?,
+                logical_time: row.next()?,
+                state: row.word()?,
+                ended: row.next()?,
+                is_whole: row.next()?,
+            })
+        })
+    }
+
+    pub fn earliest(&self, project: ProjectId, workflow: &str) -> Result<Option<Time>> {
+        self.db.one(&format!("SELECT logical_time FROM runs WHERE project = ? AND workflow = ? AND {COUNTS} ORDER BY logical_time LIMIT 1"), values![project, workflow])
+    }
+
+    /// How many of a backfill's runs are in each state.
+    pub fn progress(&self, backfill: BackfillId) -> Result<Vec<(RunState, usize)>> {
+        self.db.all(
+            "SELECT state, count(*) FROM runs WHERE backfill = ? AND id - root = 0 GROUP BY state",
+            values![backfill],
+            |row| Ok((row.word()?, row.next()?)),
         )
+    }
+
+    /// How long each task took on average in a workflow's last ten successful runs.
+    pub fn durations(&self, project: ProjectId, workflow: &str) -> Result<Vec<(String, Duration)>> {
+        let sql = "SELECT task, CAST(avg(ended - started) AS BIGINT) FROM attempts WHERE outcome = 'succeeded' AND run IN \
+            (SELECT id FROM runs WHERE project = ? AND workflow = ? AND state = 'succeeded' ORDER BY id DESC LIMIT 10) \
+            GROUP BY task";
+        self.db.all(sql, values![project, workflow], |row| Ok((row.next()?, Time(row.next()?).since(Time(0)))))
     }
 
     /// A run and those of its sub-workflows, oldest first.
     pub fn family(&self, root: RunId) -> Result<Vec<Run>> {
-        self.query(&format!("SELECT {RUN} FROM runs WHERE root = ? ORDER BY id"), [root.0], rows::run)
+        let inner = self.db.all(
+            &format!("SELECT {RUN} FROM runs WHERE root = ? AND id <> root ORDER BY id"),
+            values![root],
+            rows::run,
+        )?;
+        Ok(self.run(root)?.into_iter().chain(inner).collect())
     }
 
     pub fn stored(&self, run: Run) -> Result<Stored> {
-        let jobs = self.query(&format!("SELECT {JOB} FROM jobs WHERE run = ?"), [run.id.0], rows::job)?;
-        let sql = format!("SELECT {ATTEMPT} FROM attempts WHERE run = ? AND ended IS NULL ORDER BY id");
-        Ok(Stored { attempts: self.query(&sql, [run.id.0], rows::attempt)?, run, jobs })
+        let jobs = self.db.all(&format!("SELECT {JOB} FROM jobs WHERE run = ?"), values![run.id], rows::job)?;
+        let sql = format!("SELECT {ATTEMPT} FROM attempts WHERE run = ? AND ended IS NULL ORDER BY id + 0");
+        Ok(Stored { attempts: self.db.all(&sql, values![run.id], rows::attempt)?, run, jobs })
     }
 
     /// The state of a task's job, if one is stored.
     pub fn task_state(&self, run: RunId, task: &str) -> Result<Option<JobState>> {
         let sql = "SELECT state FROM jobs WHERE run = ? AND task = ? AND item = ''";
-        Ok(self.query(sql, params![run.0, task], |row| rows::word(row, 0))?.pop())
+        Ok(self.db.all(sql, values![run, task], |row| row.word())?.pop())
     }
 
-    /// Oldest first.
-    pub fn attempts(&self, run: RunId) -> Result<Vec<Attempt>> {
-        self.query(&format!("SELECT {ATTEMPT} FROM attempts WHERE run = ? ORDER BY id"), [run.0], rows::attempt)
-    }
-
-    /// The attempts of a run and its sub-workflows that came after `after`, oldest first.
-    pub fn family_attempts(&self, root: RunId, after: AttemptId) -> Result<Vec<Attempt>> {
-        let sql = format!(
-            "SELECT {ATTEMPT} FROM attempts WHERE run IN (SELECT id FROM runs WHERE root = ?) AND id > ? ORDER BY id"
-        );
-        self.query(&sql, [root.0, after.0], rows::attempt)
+    /// Those that came after `after`, oldest first.
+    pub fn attempts(&self, run: RunId, after: AttemptId) -> Result<Vec<Attempt>> {
+        self.db.all(
+            &format!("SELECT {ATTEMPT} FROM attempts WHERE run = ? AND id > ? ORDER BY id"),
+            values![run, after],
+            rows::attempt,
+        )
     }
 
     pub fn attempt(&self, id: AttemptId) -> Result<Option<Attempt>> {
-        Ok(self.query(&format!("SELECT {ATTEMPT} FROM attempts WHERE id = ?"), [id.0], rows::attempt)?.pop())
+        Ok(self.db.all(&format!("SELECT {ATTEMPT} FROM attempts WHERE id = ?"), values![id], rows::attempt)?.pop())
     }
 
     /// Whether any command still waits for the run's owner.
     pub fn has_commands(&self, run: RunId) -> Result<bool> {
-        Ok(!self.query("SELECT 1 FROM commands WHERE run = ?", [run.0], |_| Ok(()))?.is_empty())
+        Ok(self.db.one::<RunId>("SELECT run FROM commands WHERE run = ?", values![run])?.is_some())
     }
 
-    pub fn definition(&self, id: DefinitionId) -> Result<Vec<Source>> {
-        let sql = "SELECT path, text, links FROM definition_files WHERE definition = ? ORDER BY position";
-        self.query(sql, [id.0], |row| Ok(Source { path: row.get(0)?, text: row.get(1)?, links: rows::json(row, 2)? }))
-    }
-
-    pub(crate) fn query<T>(
-        &self,
-        sql: &str,
-        values: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        let statement = self.connection.prepare_cached(sql);
-        statement.and_then(|mut statement| statement.query_map(values, read)?.collect()).in_store(&self.home)
+    pub(crate) fn counter(&self, name: &str) -> Result<i64> {
+        Ok(self.db.one("SELECT last FROM counters WHERE name = ?", values![name])?.unwrap_or(0))
     }
 }

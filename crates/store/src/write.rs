@@ -1,107 +1,99 @@
-use rusqlite::{OptionalExtension, params};
-use sha2::{Digest, Sha256};
-use sousa_model::{AttemptId, Change, Command, DefinitionId, NextIds, RunId, Source};
+//! Transactions, and what the owner of a run writes in them.
 
-use crate::error::InStore;
+use std::ops::Deref;
+
+use sousa_model::{AttemptId, Change, Command, NextIds, RunId};
+
+use crate::sql::Json;
 use crate::{Result, Store, rows};
 
-/// Writes that are stored together or not at all. No other process writes while it is open.
+/// Writes that are stored together or not at all. No one else writes while it is open, and reads see its writes.
 pub struct Transaction<'a> {
     store: &'a Store,
+    is_open: bool,
 }
 
 impl Store {
     pub fn begin(&self) -> Result<Transaction<'_>> {
-        self.execute("BEGIN IMMEDIATE")?;
-        Ok(Transaction { store: self })
+        self.open_transaction(true)
     }
 
-    pub(crate) fn execute(&self, sql: &str) -> Result<()> {
-        self.connection
-            .prepare_cached(sql)
-            .and_then(|mut statement| statement.execute([]))
-            .map(drop)
-            .in_store(&self.home)
+    pub(crate) fn open_transaction(&self, writes: bool) -> Result<Transaction<'_>> {
+        self.db.begin(writes).map(|()| Transaction { store: self, is_open: true })
+    }
+
+    pub fn next_ids(&self) -> Result<NextIds> {
+        let sql = "SELECT (SELECT max(id) FROM runs), (SELECT last FROM counters WHERE name = 'runs'), \
+            (SELECT max(id) FROM attempts), (SELECT last FROM counters WHERE name = 'attempts')";
+        let next = |row: &mut crate::sql::Row| Ok(row.next::<Option<i64>>()?.max(row.next()?).unwrap_or(0) + 1);
+        Ok(self.db.all(sql, &[], |row| Ok(NextIds { run: RunId(next(row)?), attempt: AttemptId(next(row)?) }))?[0])
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        self.store
     }
 }
 
 impl Transaction<'_> {
-    pub fn next_ids(&self) -> Result<NextIds> {
-        let sql = "SELECT ifnull((SELECT max(id) FROM runs), 0) + 1, ifnull((SELECT max(id) FROM attempts), 0) + 1";
-        let ids = self
-            .store
-            .query(sql, [], |row| Ok(NextIds { run: RunId(row.get(0)?), attempt: AttemptId(row.get(1)?) }))?;
-        Ok(ids[0])
-    }
-
     pub fn apply(&self, changes: &[Change]) -> Result<()> {
-        let connection = &self.store.connection;
-        let apply = |change: &Change| match change {
-            Change::Run(run) => rows::put_run(connection, run),
-            Change::Job(job) => rows::put_job(connection, job),
-            Change::Attempt(attempt) => rows::put_attempt(connection, attempt),
-            Change::DropJob(job) => rows::drop_job(connection, job),
-        };
-        changes.iter().try_for_each(|change| apply(change).map(drop)).in_store(&self.store.home)
-    }
-
-    /// Stores a definition, unless the very same one is there already.
-    pub fn put_definition(&self, sources: &[Source]) -> Result<DefinitionId> {
-        let mut hasher = Sha256::new();
-        for source in sources {
-            for part in [&source.path, &rows::to_json(&source.links).unwrap_or_default(), &*source.text] {
-                hasher.update((part.len() as u64).to_le_bytes());
-                hasher.update(part);
-            }
-        }
-        let (connection, digest) = (&self.store.connection, hasher.finalize().to_vec());
-        let put = || {
-            let known =
-                connection.query_row("SELECT id FROM definitions WHERE digest = ?", [&digest], |row| row.get(0));
-            if let Some(id) = known.optional()? {
-                return Ok(id);
-            }
-            connection.execute("INSERT INTO definitions (digest) VALUES (?)", [&digest])?;
-            let id = connection.last_insert_rowid();
-            for (position, source) in sources.iter().enumerate() {
-                let values = params![id, position as i64, source.path, rows::to_json(&source.links), &*source.text];
-                connection.execute("INSERT INTO definition_files VALUES (?, ?, ?, ?, ?)", values)?;
-            }
-            Ok(id)
-        };
-        put().map(DefinitionId).in_store(&self.store.home)
+        changes.iter().try_for_each(|change| match change {
+            Change::Run(run) => rows::put_run(&self.db, run),
+            Change::Job(job) => rows::put_job(&self.db, job),
+            Change::Attempt(attempt) => rows::put_attempt(&self.db, attempt),
+            Change::DropJob(job) => rows::drop_job(&self.db, job),
+        })
     }
 
     pub fn put_command(&self, run: RunId, command: &Command) -> Result<()> {
-        let values = params![run.0, rows::to_json(&Some(command))];
-        self.store
-            .connection
-            .execute("INSERT INTO commands (run, command) VALUES (?, ?)", values)
-            .map(drop)
-            .in_store(&self.store.home)
+        self.db.execute(
+            "INSERT INTO commands VALUES ((SELECT coalesce(max(id), 0) + 1 FROM commands), ?, ?)",
+            values![run, Json(command)],
+        )
     }
 
     /// Removes a run's commands and gives them, oldest first. They are back if this transaction does not commit.
     pub fn take_commands(&self, run: RunId) -> Result<Vec<Command>> {
         let sql = "DELETE FROM commands WHERE run = ? RETURNING id, command";
-        let mut commands = self
-            .store
-            .query(sql, [run.0], |row| Ok((row.get::<_, i64>(0)?, rows::json::<Option<Command>>(row, 1)?)))?;
+        let mut commands =
+            self.db.all(sql, values![run], |row| Ok((row.next::<i64>()?, row.next::<Json<Command>>()?.0)))?;
         commands.sort_by_key(|(id, _)| *id);
-        Ok(commands.into_iter().filter_map(|(_, command)| command).collect())
+        Ok(commands.into_iter().map(|(_, command)| command).collect())
+    }
+
+    /// An id that nothing of this kind has had.
+    pub fn new_id(&self, kind: &str) -> Result<i64> {
+        let id = self.counter(kind)? + 1;
+        self.raise_counter(kind, id).map(|()| id)
+    }
+
+    pub(crate) fn raise_counter(&self, name: &str, last: i64) -> Result<()> {
+        let sql = "INSERT INTO counters VALUES (?, ?) \
+            ON CONFLICT (name) DO UPDATE SET last = excluded.last WHERE excluded.last > counters.last";
+        self.db.execute(sql, values![name, last])
+    }
+
+    /// Keeps the ids of runs and attempts from being given again after their rows are gone.
+    pub(crate) fn retire_ids(&self) -> Result<()> {
+        let ids = self.next_ids()?;
+        self.raise_counter("runs", ids.run.0 - 1)?;
+        self.raise_counter("attempts", ids.attempt.0 - 1)
     }
 
     /// When this returns, the writes are on disk.
-    pub fn commit(self) -> Result<()> {
-        self.store.execute("COMMIT")
+    pub fn commit(mut self) -> Result<()> {
+        self.is_open = false;
+        self.db.end(true)
     }
 }
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        if !self.store.connection.is_autocommit() {
-            // If this fails too, closing the connection rolls back.
-            let _ = self.store.execute("ROLLBACK");
+        if self.is_open {
+            let _ = self.db.end(false);
         }
     }
 }

@@ -3,20 +3,19 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::process::Child;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sousa_model::{AttemptId, Report, SECRET_VARIABLES, Settings};
+use sousa_model::{AttemptId, Report, Settings};
 
+use crate::handles::Handles;
 use crate::message::{Channel, Order};
-use crate::{Assignment, SUPERVISE, Urgency};
+use crate::{Assignment, Urgency, spawn, supervisor};
 
 /// How many supervisors in a row may die on one attempt before the worker gives up, leaving the attempt open.
 const MAX_HANDOVERS: u32 = 5;
@@ -32,6 +31,7 @@ pub fn boot_id() -> io::Result<String> {
 struct Supervisor {
     process: Child,
     channel: Channel,
+    account: Option<Arc<str>>,
     duty: Option<Duty>,
 }
 
@@ -44,6 +44,11 @@ struct Duty {
 /// Dropping it leaves running attempts running. Idle supervisors see their socket close, and exit.
 pub struct Worker {
     settings: Settings,
+    is_server: bool,
+    /// Let go, and not yet seen to have exited.
+    retired: Vec<Child>,
+    /// Of attempts that no supervisor could be found for.
+    reports: Vec<Report>,
     epoll: OwnedFd,
     events: Vec<epoll::Event>,
     /// By process id.
@@ -61,7 +66,10 @@ impl Worker {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let (epoll, events) = (epoll::create(epoll::CreateFlags::CLOEXEC)?, Vec::with_capacity(256));
         Ok(Worker {
-            settings,
+            settings: Settings { database: None, mail_url: None, ..settings },
+            is_server: false,
+            retired: Vec::new(),
+            reports: Vec::new(),
             epoll,
             events,
             supervisors: HashMap::new(),
@@ -69,6 +77,39 @@ impl Worker {
             assigned: HashMap::new(),
             waiting: VecDeque::new(),
         })
+    }
+
+    pub fn of_server(settings: Settings) -> io::Result<Worker> {
+        Ok(Worker { is_server: true, ..Worker::new(Settings { slots: settings.worker_slots, ..settings })? })
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.assigned.is_empty() || !self.waiting.is_empty()
+    }
+
+    /// How many processes [`Worker::rest`] would still have to see to.
+    pub fn spare(&self) -> usize {
+        self.idle.len().saturating_sub(1) + self.retired.len()
+    }
+
+    /// Lets all idle supervisors go but the one that was used last.
+    pub fn rest(&mut self) {
+        while self.idle.len() > 1 {
+            self.retire(self.idle[0]);
+        }
+        self.retired.retain_mut(|process| matches!(process.try_wait(), Ok(None)));
+    }
+
+    fn retire(&mut self, id: u32) {
+        let gone = self.remove(id);
+        self.retired.extend(gone.map(|(process, _)| process));
+    }
+
+    fn remove(&mut self, id: u32) -> Option<(Child, Option<Duty>)> {
+        let Supervisor { process, channel, duty, .. } = self.supervisors.remove(&id)?;
+        let _ = epoll::delete(&self.epoll, &channel);
+        self.idle.retain(|&idle| idle != id);
+        Some((process, duty))
     }
 
     /// Has [`Worker::wait`] also return when `source` is readable, so that its caller needs no second thread.
@@ -81,7 +122,7 @@ impl Worker {
 
     /// Starts a supervisor ahead of need.
     pub fn warm_up(&mut self) -> io::Result<()> {
-        let supervisor = self.spawn()?;
+        let supervisor = self.spawn(None)?;
         self.idle.push(supervisor);
         Ok(())
     }
@@ -114,6 +155,7 @@ impl Worker {
     /// Sleeps until there are reports, the time is up, or a source of [`Worker::wake_on`] is readable; and tells
     /// whether it was the last.
     pub fn wait(&mut self, timeout: Option<Duration>, reports: &mut Vec<Report>) -> io::Result<bool> {
+        let timeout = if self.reports.is_empty() { timeout } else { Some(Duration::ZERO) };
         // Older kernels take no more than an i32 of milliseconds.
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout.min(Duration::from_secs(3600))).ok());
         self.events.clear();
@@ -128,6 +170,7 @@ impl Worker {
                 id => reports.extend(self.hear(id)?),
             }
         }
+        reports.append(&mut self.reports);
         Ok(is_woken)
     }
 
@@ -136,7 +179,15 @@ impl Worker {
         if !supervisor.channel.fill() {
             return self.replace(id).map(|()| None);
         }
-        let report: Option<Report> = supervisor.channel.next()?;
+        let is_its_own =
+            |report: &Report| supervisor.duty.as_ref().is_some_and(|duty| duty.assignment.attempt == report.attempt);
+        let report = match supervisor.channel.next::<Report>() {
+            Ok(report) if report.iter().all(is_its_own) => report,
+            _ => {
+                supervisor.channel.close();
+                return Ok(None);
+            }
+        };
         if let Some(report) = &report {
             supervisor.duty = None;
             self.assigned.remove(&report.attempt);
@@ -148,39 +199,61 @@ impl Worker {
 
     /// Gives a dead supervisor's attempt to another, which learns from the spool how far it had come.
     fn replace(&mut self, id: u32) -> io::Result<()> {
-        let Some(Supervisor { mut process, channel, duty }) = self.supervisors.remove(&id) else { return Ok(()) };
-        epoll::delete(&self.epoll, &channel)?;
-        self.idle.retain(|&idle| idle != id);
-        let status = process.wait()?;
-        match duty {
-            Some(duty) if duty.handovers < MAX_HANDOVERS => {
-                self.hand_over(Duty { handovers: duty.handovers + 1, ..duty })
+        let Some((mut process, duty)) = self.remove(id) else { return Ok(()) };
+        let said = process
+            .stderr
+            .take()
+            .filter(|pipe| rustix::fs::fcntl_setfl(pipe, rustix::fs::OFlags::NONBLOCK).is_ok())
+            .map(|mut pipe| {
+                let mut bytes = [0; 500];
+                let count = io::Read::read(&mut pipe, &mut bytes).unwrap_or(0);
+                String::from_utf8_lossy(&bytes[..count]).trim().replace('\n', " ")
+            });
+        self.retired.push(process);
+        let Some(duty) = duty else { return Ok(()) };
+        self.assigned.remove(&duty.assignment.attempt);
+        if duty.handovers < MAX_HANDOVERS {
+            return self.hand_over(Duty { handovers: duty.handovers + 1, ..duty });
+        }
+        match (&duty.assignment.account, said) {
+            (Some(account), Some(said)) => {
+                self.give_up(&duty, &format!("no process can be started as `{account}`: {said}"))
             }
-            Some(_) => Err(io::Error::other(format!("one supervisor after another has died, the last with {status}"))),
-            None => Ok(()),
+            _ => Err(io::Error::other("one supervisor after another has died")),
         }
     }
 
+    /// One tenant's trouble must not stop the worker.
+    fn give_up(&mut self, duty: &Duty, cause: &str) -> io::Result<()> {
+        self.reports.push(supervisor::last_word(&duty.assignment, cause)?);
+        Ok(())
+    }
+
     fn hand_over(&mut self, duty: Duty) -> io::Result<()> {
+        let account = &duty.assignment.account;
+        let handles = match account.as_ref().map(|_| Handles::open_all(&duty.assignment)).transpose() {
+            Ok(handles) => handles.unwrap_or_default(),
+            Err(error) => return self.give_up(&duty, &format!("SOUSA_HOME cannot be written: {error}")),
+        };
         // After a death, the idle ones may have been killed along with it.
-        let id = match self.idle.pop_if(|_| duty.handovers == 0) {
-            Some(id) => id,
-            None => match self.spawn() {
-                Ok(id) => id,
-                Err(_) if self.supervisors.len() > self.idle.len() => {
-                    // Stops go first, since they free what the others wait for.
-                    self.waiting.insert(if duty.stop.is_some() { 0 } else { self.waiting.len() }, duty);
-                    return Ok(());
-                }
-                Err(error) => return Err(error),
-            },
+        let idle = self.idle.iter().rposition(|id| duty.handovers == 0 && self.supervisors[id].account == *account);
+        let id = match idle.map(|at| self.idle.remove(at)).map_or_else(|| self.spawn(account.clone()), Ok) {
+            Ok(id) => id,
+            Err(_) if self.supervisors.len() > self.idle.len() => {
+                // Stops go first, since they free what the others wait for.
+                self.waiting.insert(if duty.stop.is_some() { 0 } else { self.waiting.len() }, duty);
+                return Ok(());
+            }
+            Err(error) => return Err(error),
         };
         let supervisor = self.supervisors.get_mut(&id).expect("an idle supervisor is known");
         self.assigned.insert(duty.assignment.attempt, id);
         let mut assignment = duty.assignment.clone();
         assignment.launch.take_if(|_| duty.stop.is_some());
         // If it has died, that is heard next.
-        let _ = supervisor.channel.send(&Order::Start(assignment));
+        if supervisor.channel.send_with(&Order::Start(assignment), &handles).is_err() {
+            supervisor.channel.close();
+        }
         if let Some(urgency) = duty.stop {
             let _ = supervisor.channel.send(&Order::Stop(urgency));
         }
@@ -188,22 +261,18 @@ impl Worker {
         Ok(())
     }
 
-    fn spawn(&mut self) -> io::Result<u32> {
-        let (ours, theirs) = UnixStream::pair()?;
-        // This very program, even if an upgrade has replaced its file since.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("sousa").arg(SUPERVISE).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        // A task gets the secrets that it names, and no others.
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(SECRET_VARIABLES.as_bytes()))
-        {
-            command.env_remove(name);
+    fn spawn(&mut self, account: Option<Arc<str>>) -> io::Result<u32> {
+        // Other tenants' idle supervisors make room.
+        if self.idle.len() >= self.settings.slots {
+            self.retire(self.idle[0]);
         }
-        let process = command.spawn()?;
-        let (id, mut channel) = (process.id(), Channel::new(ours));
-        let _ = channel.send(&Order::Configure { settings: self.settings.clone(), open_files: OPEN_FILES.current });
+        self.retired.retain_mut(|process| matches!(process.try_wait(), Ok(None)));
+        let (process, mut channel) = spawn::spawn(account.as_deref(), self.is_server)?;
+        let id = process.id();
+        let _ =
+            channel.send(&Order::Configure { settings: self.settings.clone().into(), open_files: OPEN_FILES.current });
         epoll::add(&self.epoll, &channel, EventData::new_u64(id.into()), EventFlags::IN)?;
-        self.supervisors.insert(id, Supervisor { process, channel, duty: None });
+        self.supervisors.insert(id, Supervisor { process, channel, account, duty: None });
         Ok(id)
     }
 }

@@ -7,15 +7,23 @@ use std::time::Duration;
 
 use sousa_model::shorten;
 
-use crate::fields::Text;
+use crate::Severity;
+use crate::fields::{Many, Relative, Text};
 use crate::file::{Defaults, Env, TaskFile, WorkflowFile};
-use crate::problem::{Problems, Severity};
+use crate::problem::Problems;
 use crate::tasks::{KEYS, Shell};
 use crate::workflow::no_such_task;
 use crate::yaml::{Node, Value, decode};
-use crate::{Condition, Kind, Task, Timeout, Workflow, graph};
+use crate::{Condition, Kind, Needs, Task, Timeout, Workflow, graph};
 
 const DEFAULT_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What a generated workflow repeats in task after task, kept once.
+#[derive(Default)]
+struct Shared {
+    conditions: HashMap<String, Arc<Condition>>,
+    needs: Arc<Needs>,
+}
 
 /// A workflow with mistakes comes back too, as far as it could be read, so that its other checks can go on.
 pub fn compile(path: &str, root: &Node, is_called: bool, max_tasks: usize, problems: &mut Problems) -> Workflow {
@@ -38,12 +46,13 @@ pub fn compile(path: &str, root: &Node, is_called: bool, max_tasks: usize, probl
         return workflow;
     }
 
-    let mut conditions = HashMap::new();
+    let mut shared = Shared::default();
     workflow.positions = entries.iter().enumerate().map(|(at, (key, _))| (Arc::from(key.text()), at)).collect();
     workflow.tasks = entries
         .iter()
-        .map(|entry| task(entry, entries, &workflow.positions, &defaults, &mut conditions, problems))
+        .map(|entry| task(entry, entries, &workflow.positions, &defaults, &mut shared, problems))
         .collect();
+    workflow.has_artifacts = workflow.tasks.iter().any(|task| !task.needs.artifacts.is_empty());
     link(&mut workflow, entries, problems);
     workflow
 }
@@ -55,7 +64,19 @@ fn header(path: &str, root: &Node, workflow: &mut Workflow, problems: &mut Probl
     workflow.name =
         file.name.map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into(), |name| name.0);
     check_name(&workflow.name, root.at("name"), problems);
-    let schedule_zone = file.schedule.and_then(|schedule| schedule.timezone);
+    let schedule = file.schedule.map(|schedule| Box::new(schedule.0));
+    let schedule_zone = schedule.as_ref().and_then(|schedule| schedule.timezone.clone());
+    if schedule.as_ref().is_some_and(|schedule| schedule.ends_before_start()) {
+        problems.error(
+            &root.at("schedule").at("end").span,
+            "the schedule ends before it starts",
+            "swap `start` and `end`",
+        );
+    }
+    workflow.calendar = file.calendar.map(|name| name.0).or_else(|| schedule.as_ref()?.calendar().map(String::from));
+    (workflow.schedule, workflow.overlap, workflow.deadline) =
+        (schedule, file.overlap.unwrap_or_default(), file.deadline);
+    workflow.alerts = file.alerts.map(|all| all.0.into_iter().map(|alerts| alerts.0).collect());
     if file.timezone.as_ref().zip(schedule_zone.as_ref()).is_some_and(|(own, other)| own != other) {
         problems.error(&root.at("timezone").span, "the schedule names another time zone", "keep one of the two");
     }
@@ -82,7 +103,7 @@ fn task(
     all: &[(Node, Node)],
     positions: &HashMap<Arc<str>, usize>,
     defaults: &Defaults,
-    conditions: &mut HashMap<String, Arc<Condition>>,
+    Shared { conditions, needs: last_needs }: &mut Shared,
     problems: &mut Problems,
 ) -> Task {
     check_name(key.text(), key, problems);
@@ -107,6 +128,10 @@ fn task(
     }
 
     check_env(node, problems);
+    let needs = needs(&mut file, &kind, defaults, node, problems);
+    if needs != **last_needs {
+        *last_needs = needs.into();
+    }
     let cut = ["shell", "python"]
         .iter()
         .filter_map(|key| node.get(key))
@@ -132,7 +157,7 @@ fn task(
         None => Err(no_such_task(name, all.iter().map(|(key, _)| key.text()))),
     };
     let when = file.when.and_then(|Text(text)| {
-        // A generated workflow repeats its conditions, and each is a tree. Those about parents hold positions.
+        // Conditions about parents hold positions.
         if let Some(known) = conditions.get(&text).filter(|known| !known.watches_states()) {
             return Some(known.clone());
         }
@@ -158,6 +183,47 @@ fn task(
         timeout: timeout.or(defaults.timeout.as_ref().map(|timeout| timeout.0)).unwrap_or_default(),
         params: file.params.unwrap_or_default().0,
         env: pairs(file.env),
+        needs: last_needs.clone(),
+    }
+}
+
+fn needs(file: &mut TaskFile, kind: &Kind, defaults: &Defaults, node: &Node, problems: &mut Problems) -> Needs {
+    let is_script = matches!(kind, Kind::Shell(_) | Kind::Python(_));
+    let fits = [
+        ("pool", kind.takes_slot()),
+        ("worker_group", kind.takes_slot()),
+        ("environment", is_script),
+        ("files", is_script),
+        ("artifacts", is_script),
+        ("for_each", kind.wait().is_none()),
+    ];
+    for (key, value) in fits.into_iter().filter(|(_, fits)| !fits).filter_map(|(key, _)| Some((key, node.get(key)?))) {
+        problems.error(
+            &value.span,
+            format!("a `{}` task has no use for `{key}`", kind.key()),
+            "put it on the tasks that do the work",
+        );
+    }
+    let paths = |paths: Option<Many<Relative>>| {
+        paths.into_iter().flat_map(|paths| paths.0).map(|path| path.0).collect::<Vec<_>>()
+    };
+    let artifacts = paths(file.artifacts.take());
+    if artifacts.iter().any(|path| Path::new(path).starts_with("..")) {
+        problems.error(
+            &node.at("artifacts").span,
+            "an artifact lies outside the task's folder",
+            "write it into that folder",
+        );
+    }
+    let name = |own: &Option<Text>, default: &Option<Text>, fits: bool| {
+        own.as_ref().or(default.as_ref()).filter(|_| fits).map(|name| Arc::from(&*name.0))
+    };
+    Needs {
+        pool: name(&file.pool, &defaults.pool, kind.takes_slot()),
+        worker_group: name(&file.worker_group, &defaults.worker_group, kind.takes_slot()),
+        environment: name(&file.environment, &defaults.environment, is_script),
+        files: paths(file.files.take()),
+        artifacts,
     }
 }
 
@@ -166,8 +232,7 @@ fn link(workflow: &mut Workflow, entries: &[(Node, Node)], problems: &mut Proble
     let tasks = &mut workflow.tasks;
     for child in 0..tasks.len() {
         for parent in tasks[child].parents.clone() {
-            let catches =
-                !tasks[child].is_passed_over() && tasks[child].when.as_ref().is_some_and(|when| when.catches(parent));
+            let catches = tasks[child].enabled && tasks[child].when.as_ref().is_some_and(|when| when.catches(parent));
             tasks[parent].children.push(child);
             tasks[parent].catchers.extend(catches.then_some(child));
         }
@@ -212,7 +277,7 @@ fn check_env(owner: &Node, problems: &mut Problems) {
 }
 
 fn check_name(name: &str, node: &Node, problems: &mut Problems) {
-    if name.trim().is_empty() || name.len() > 400 || name.contains(char::is_control) {
+    if ["", ".", ".."].contains(&name.trim()) || name.len() > 400 || name.contains(char::is_control) {
         problems.error(&node.span, "this cannot be a name", "use one line of text, of up to 400 bytes");
     }
 }

@@ -4,19 +4,21 @@ use std::borrow::Cow;
 
 use jiff::ZonedDateTime;
 use sha2::{Digest, Sha256};
-use sousa_model::{Launch, Time, Values};
+use sousa_model::catalog::DEFAULT_PROJECT;
+use sousa_model::{Calendar, Launch, Time, Values};
 use sousa_params::{ErrorKind, Layer, Origin, Result, Scope, Secrets, TimeParams};
 
 use crate::secrets::{spellings, without_secrets};
-use crate::{Item, Task, Workflow};
-
-/// Under `sousa run` there is one project.
-const PROJECT: &str = "default";
+use crate::{Item, Site, Task, Workflow};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub workflow: &'a Workflow,
     pub task: &'a Task,
+    /// Absent under `sousa run`.
+    pub site: Option<&'a Site>,
+    /// The business calendar that the workflow, or else the outermost one, names.
+    pub calendar: Option<&'a str>,
     /// The run's logical time, in its zone.
     pub time: &'a ZonedDateTime,
     pub params: &'a Values,
@@ -39,6 +41,8 @@ impl<'a> Context<'a> {
         Context {
             workflow,
             task,
+            site: None,
+            calendar: workflow.calendar.as_deref(),
             time,
             params,
             inherited: &NONE,
@@ -61,6 +65,7 @@ impl<'a> Context<'a> {
             .with(Origin::Upstream, self.upstream)
             .with(Origin::Parent, self.inherited)
             .with(Origin::Workflow, &self.workflow.params)
+            .with(Origin::Project, self.site.map_or(&NONE, |site| &site.params))
             .with(Origin::BuiltIn, &time)
             .with(Origin::BuiltIn, self);
         work(scope)
@@ -70,13 +75,37 @@ impl<'a> Context<'a> {
     pub fn launch(&self, scope: &Scope) -> Result<Option<Launch>> {
         let work = self.task.kind.work(self, scope).map_err(|error| without_secrets(error, scope))?;
         let secrets = scope.used_secrets().values().flat_map(|secret| spellings(secret)).collect();
-        Ok(work.map(|work| Launch { work, timeout: self.task.timeout.fail(), secrets }))
+        Ok(work.map(|work| Launch { work, timeout: self.task.timeout.fail(), secrets, stage: None }))
+    }
+
+    /// Where the task starts. On a server that is deep enough in the attempt's own folder for its `../` files.
+    pub(crate) fn folder(&self) -> String {
+        let Some(site) = self.site else { return self.workflow.folder.clone() };
+        let depth =
+            self.task.needs.files.iter().map(|name| name.split('/').take_while(|part| *part == "..").count()).max();
+        site.folder(self.attempt) + &"/_".repeat(depth.unwrap_or(0))
+    }
+
+    fn project(&self) -> &str {
+        self.site.map_or(DEFAULT_PROJECT, |site| &site.project)
+    }
+
+    /// Nothing where the calendar cannot be had, as Monday to Friday would be wrong around every holiday.
+    fn working_day(&self, step: i32, format: &str) -> Option<String> {
+        let plain = Calendar::default();
+        let calendar = match self.calendar {
+            Some(name) => self.site?.calendars.get(name)?,
+            None => &plain,
+        };
+        Some(calendar.neighbour(self.time.date(), step)?.strftime(format).to_string())
     }
 
     /// What a sub-workflow inherits: the values that its task can see, as far as it wants them.
     pub fn bequest(&self, scope: &Scope, is_wanted: impl Fn(&str) -> bool) -> Result<Values> {
         let mut values = Values::new();
-        for name in scope.names().into_iter().filter(|name| is_wanted(name)) {
+        for name in
+            scope.names().into_iter().filter(|name| is_wanted(name) && scope.origin(name) != Some(Origin::Project))
+        {
             match scope.get(&name) {
                 Ok(value) => values.extend(value.map(|value| (name, value.to_string()))),
                 // It may be built on an output of another branch, and be meant for that branch alone.
@@ -92,24 +121,36 @@ type Getter = fn(&Context) -> String;
 
 /// The built-in parameters that say what is running.
 const IDENTITY: [(&str, Getter); 9] = [
-    ("system.project.name", |_| PROJECT.into()),
-    ("system.project.code", |_| code(&[PROJECT])),
+    ("system.project.name", |context| context.project().into()),
+    ("system.project.code", |context| code(&[context.project()])),
     ("system.workflow.definition.name", |context| context.workflow.name.clone()),
-    ("system.workflow.definition.code", |context| code(&[PROJECT, &context.workflow.name])),
+    ("system.workflow.definition.code", |context| code(&[context.project(), &context.workflow.name])),
     ("system.workflow.instance.id", |context| context.run.to_string()),
     ("system.task.definition.name", |context| context.task.name.to_string()),
-    ("system.task.definition.code", |context| code(&[PROJECT, &context.workflow.name, &context.task.name])),
+    ("system.task.definition.code", |context| code(&[context.project(), &context.workflow.name, &context.task.name])),
     ("system.task.instance.id", |context| context.attempt.to_string()),
-    ("system.task.execute.path", |context| context.workflow.folder.clone()),
+    ("system.task.execute.path", |context| context.folder()),
+];
+
+/// The working days around the logical date, each with its step and format.
+pub const WORKING_DAYS: [(&str, i32, &str); 4] = [
+    ("system.previous_working_day", -1, "%Y%m%d"),
+    ("system.previous_working_day.iso", -1, "%F"),
+    ("system.next_working_day", 1, "%Y%m%d"),
+    ("system.next_working_day.iso", 1, "%F"),
 ];
 
 impl Layer for Context<'_> {
     fn get(&self, name: &str) -> Option<Cow<'_, str>> {
+        if let Some(&(_, step, format)) = WORKING_DAYS.iter().find(|(own, ..)| *own == name) {
+            return self.working_day(step, format).map(Cow::from);
+        }
         IDENTITY.iter().find(|(own, _)| *own == name).map(|(_, get)| get(self).into())
     }
 
     fn names(&self) -> Vec<String> {
-        IDENTITY.iter().map(|(name, _)| name.to_string()).collect()
+        let days = WORKING_DAYS.iter().map(|(name, ..)| name).filter(|name| self.get(name).is_some());
+        IDENTITY.iter().map(|(name, _)| name).chain(days).map(|name| name.to_string()).collect()
     }
 }
 

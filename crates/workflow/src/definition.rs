@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use sousa_model::{Settings, Source, Time, Values, units};
+use sousa_model::{Settings, Source, StagedFile, Time, Values, units};
 
 use crate::compile::compile;
 use crate::fields::Params;
 use crate::problem::Problems;
 use crate::trial::Trial;
-use crate::{Kind, Problem, Severity, Workflow, graph, yaml};
+use crate::{Kind, Problem, Severity, Wanted, Workflow, graph, yaml};
 
 /// Where workflow files come from. Errors are written as `what is wrong; how to fix it`.
 pub trait Files {
@@ -17,6 +17,27 @@ pub trait Files {
     /// One file must always get the same path.
     fn find(&self, from: &str, reference: &str) -> Result<String, String>;
     fn read(&self, path: &str) -> Result<String, String>;
+
+    /// Checks something outside the file that the workflow at `from` names. Only a server has such things.
+    fn check(&self, _from: &str, _name: Named) -> Result<(), (Severity, String)> {
+        Ok(())
+    }
+
+    /// The files that a name under `files` stands for. Under `sousa run` they stay where they are.
+    fn stage(&self, _from: &str, _name: &str) -> Result<Vec<StagedFile>, String> {
+        Ok(Vec::new())
+    }
+}
+
+/// Something on a server that a workflow names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Named<'a> {
+    Calendar(&'a str),
+    Recipient(&'a str),
+    Pool(&'a str),
+    Environment(&'a str),
+    WorkerGroup(&'a str),
+    Upstream(&'a Wanted),
 }
 
 /// What is known of the run that a definition is checked for.
@@ -24,6 +45,8 @@ pub struct Given<'a> {
     pub params: &'a Values,
     /// Whether those are all its parameters, and all its tasks are to run.
     pub is_complete: bool,
+    /// Whether other workflows call it, and so may supply any name.
+    pub is_called: bool,
     pub time: Time,
 }
 
@@ -67,10 +90,39 @@ impl Definition {
             if let Some(root) = &root {
                 workflow = compile(&path, root, from > 0, settings.max_tasks, &mut problems);
                 let problems = &mut problems;
-                workflow.secrets =
-                    Trial { workflow: &workflow, root, is_called: from > 0, given, settings, problems, assigned: None }
-                        .run();
-                for (task, (_, node)) in workflow.tasks.iter().zip(root.at("tasks").entries()) {
+                workflow.secrets = Trial {
+                    workflow: &workflow,
+                    root,
+                    is_called: from > 0 || given.is_called,
+                    given,
+                    settings,
+                    problems,
+                    assigned: None,
+                }
+                .run();
+                let tasks = root.at("tasks").entries();
+                for (task, key, name) in workflow.names() {
+                    if let Err((severity, sentence)) = files.check(&path, name) {
+                        let owner = task.map(|task| &tasks[task].1).filter(|task| task.get(key).is_some());
+                        let holders = [owner, Some(root), root.get("schedule"), root.get("defaults")];
+                        problems.say(
+                            severity,
+                            &holders.into_iter().flatten().find_map(|holder| holder.get(key)).unwrap_or(root).span,
+                            &sentence,
+                        );
+                    }
+                }
+                for (task, (_, node)) in workflow.tasks.iter().zip(tasks) {
+                    for (name, at) in task.needs.files.iter().zip(node.at("files").items()) {
+                        if !definition.sources[from].files.contains_key(name) {
+                            match files.stage(&path, name) {
+                                Ok(staged) => definition.sources[from]
+                                    .files
+                                    .extend((!staged.is_empty()).then(|| (name.clone(), staged))),
+                                Err(error) => problems.sentence(&at.span, &error),
+                            }
+                        }
+                    }
                     let Kind::Workflow(reference) = &task.kind else { continue };
                     let span = node.at("workflow").span.clone();
                     match definition.link(from, reference, files) {
@@ -83,7 +135,7 @@ impl Definition {
             definition.workflows.push(workflow);
         }
         found.extend(definition.check_calls(&calls, settings));
-        let is_sound = found.iter().all(|problem| problem.severity != Severity::Error);
+        let is_sound = found.iter().all(|problem| !problem.is_error());
         Loaded { definition: is_sound.then_some(definition), problems: found }
     }
 
@@ -94,7 +146,7 @@ impl Definition {
             let mut problems = Problems::new(&source.path, &source.text);
             let (root, is_called) = (yaml::parse(&mut problems, usize::MAX), !workflows.is_empty());
             workflows.extend(root.map(|root| compile(&source.path, &root, is_called, usize::MAX, &mut problems)));
-            if let Some(error) = problems.finish().into_iter().find(|problem| problem.severity == Severity::Error) {
+            if let Some(error) = problems.finish().into_iter().find(Problem::is_error) {
                 return Err(error.into());
             }
         }
@@ -176,15 +228,13 @@ impl Definition {
     }
 }
 
-fn source(path: &str, text: &str) -> Source {
-    Source { path: path.to_owned(), text: Arc::from(text.trim_start_matches('\u{feff}')), links: BTreeMap::new() }
-}
-
-/// The `name` in a file, if it is a workflow and has one.
-pub fn declared_name(text: &str, settings: &Settings) -> Option<String> {
-    let source = source("", text);
-    let root = yaml::parse(&mut Problems::new("", &source.text), settings.max_workflow_size)?;
-    root.get("tasks").and(root.get("name")).map(|name| name.text().to_owned())
+pub(crate) fn source(path: &str, text: &str) -> Source {
+    Source {
+        path: path.to_owned(),
+        text: Arc::from(text.trim_start_matches('\u{feff}')),
+        links: BTreeMap::new(),
+        files: BTreeMap::new(),
+    }
 }
 
 /// Reads a YAML or JSON map of parameters.

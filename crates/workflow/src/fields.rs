@@ -110,13 +110,46 @@ impl TryFrom<String> for EnvName {
     type Error = String;
 
     fn try_from(name: String) -> Result<EnvName, String> {
-        if name.is_empty() || name.contains(|c: char| c == '=' || c.is_control() || c.is_whitespace()) {
-            return Err(format!("`{}` cannot name a variable; write `NAME: value`", shorten(&name)));
+        check_variable_name(&name).map(|()| EnvName(name))
+    }
+}
+
+pub fn check_variable_name(name: &str) -> Result<(), String> {
+    if name.is_empty() || name.contains(|c: char| c == '=' || c.is_control() || c.is_whitespace()) {
+        return Err(format!("`{}` cannot name a variable; write `NAME: value`", shorten(name)));
+    }
+    if ["SOUSA_OUTPUT", "SOUSA_ATTEMPT"].contains(&name) {
+        return Err(format!("sousa sets `{name}` itself; choose another name"));
+    }
+    Ok(())
+}
+
+/// A path under `files` or `artifacts`, in its shortest form.
+#[derive(Debug, serde::Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct Relative(pub String);
+
+impl TryFrom<String> for Relative {
+    type Error = String;
+
+    fn try_from(path: String) -> Result<Relative, String> {
+        if path.starts_with(['/', '~'])
+            || path.trim().is_empty()
+            || path.contains(|c: char| c.is_control() || c == '\\')
+        {
+            return Err(format!(
+                "`{}` is not a path from the workflow's folder; write one such as sql/load.sql",
+                shorten(&path)
+            ));
         }
-        if ["SOUSA_OUTPUT", "SOUSA_ATTEMPT"].contains(&name.as_str()) {
-            return Err(format!("sousa sets `{name}` itself; choose another name"));
+        let mut parts = Vec::new();
+        for part in path.split('/').filter(|part| !["", "."].contains(part)) {
+            if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+                parts.push(part);
+            }
         }
-        Ok(EnvName(name))
+        Ok(Relative(if parts.is_empty() { ".".into() } else { parts.join("/") }))
     }
 }
 

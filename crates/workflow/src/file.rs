@@ -8,9 +8,10 @@ use schemars::{JsonSchema, json_schema};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::fields::{Duration, EnvName, Many, Params, Short, Text, schema};
+use crate::fields::{Duration, EnvName, Many, Params, Relative, Short, Text, schema};
 use crate::for_each::{ForEach, List};
-use crate::tasks::{Http, Python, Shell, WaitFor};
+use crate::tasks::{Http, Python, Shell, Wait};
+use crate::{Alerts, Deadline, Overlap, Schedule};
 
 /// The JSON Schema of a workflow file.
 pub fn schema() -> serde_json::Value {
@@ -33,8 +34,16 @@ pub struct WorkflowFile {
     pub description: Option<Text>,
     /// The zone of its time parameters, such as Asia/Shanghai. By default the caller's, or this machine's.
     pub timezone: Option<Zone>,
-    /// When it is due. `sousa run` starts it at once, and reads only the zone here.
-    pub schedule: Option<Schedule>,
+    /// When a server starts it. `sousa run` starts it at once, and reads only the zone here.
+    pub schedule: Option<Short<crate::schedule::Cron, Schedule>>,
+    /// The business calendar of ${system.previous_working_day}. By default its schedule's.
+    pub calendar: Option<Text>,
+    /// What a server does with a run while another of this workflow has not ended.
+    pub overlap: Option<Overlap>,
+    /// When a run must have succeeded: a time of day such as "08:00", or a duration after its logical time.
+    pub deadline: Option<Deadline>,
+    /// Who is told of what. By default the project's recipients, of all but successes.
+    pub alerts: Option<Many<Short<Text, Alerts>>>,
     /// Values that every task can read as ${name}. They may refer to each other and to time.
     pub params: Option<Params>,
     /// What its tasks have unless they say otherwise.
@@ -57,30 +66,7 @@ schema!(Tasks, |generator| {
     json_schema!({"type": "object", "minProperties": 1, "additionalProperties": generator.subschema_for::<TaskFile>()})
 });
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Schedule {
-    /// Quartz, or five-field Unix cron.
-    #[serde(rename = "cron")]
-    pub _cron: Cron,
-    /// The same as `timezone` on the workflow.
-    pub timezone: Option<Zone>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(inline)]
-pub struct Cron;
-
-impl TryFrom<String> for Cron {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Cron, String> {
-        sousa_params::Cron::parse(&text).map(|_| Cron)
-    }
-}
-
-#[derive(Deserialize, JsonSchema, PartialEq)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
 pub struct Zone(pub String);
@@ -100,6 +86,9 @@ pub struct Defaults {
     pub retries: Option<u32>,
     pub retry_interval: Option<Duration>,
     pub timeout: Option<Short<Limit, Timeout>>,
+    pub pool: Option<Text>,
+    pub worker_group: Option<Text>,
+    pub environment: Option<Text>,
     /// A task's own `env` adds to these.
     pub env: Option<Env>,
 }
@@ -118,7 +107,7 @@ pub struct TaskFile {
     /// Another workflow, by its file or its name. It gets this run's logical time and parameters.
     pub workflow: Option<Text>,
     /// The success of other workflows in a period. `sousa run` passes it over.
-    pub wait_for: Option<Short<Text, WaitFor>>,
+    pub wait_for: Option<Short<Text, Wait>>,
     pub description: Option<Text>,
     /// The tasks that must end first.
     pub after: Option<Many<Text>>,
@@ -140,6 +129,16 @@ pub struct TaskFile {
     pub params: Option<Params>,
     /// Environment variables of its script.
     pub env: Option<Env>,
+    /// On a server, the project's named variables and set-up script that it starts with.
+    pub environment: Option<Text>,
+    /// On a server, the files and folders that are put into its folder, by their paths from this file.
+    pub files: Option<Many<Relative>>,
+    /// On a server, the files, folders and patterns that it leaves to the tasks after it.
+    pub artifacts: Option<Many<Relative>>,
+    /// On a server, the pool whose slots it shares with other workflows.
+    pub pool: Option<Text>,
+    /// On a server, the group of workers that may take it.
+    pub worker_group: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]

@@ -2,40 +2,12 @@
 
 use std::ops::Range;
 
+use sousa_model::{Problem, Severity};
+
 /// No one reads more, and finding the nearest name for each of thousands would be slow.
 const MAX_PROBLEMS: usize = 100;
 /// How much of a long line is kept on each side of a mistake.
 const CONTEXT: usize = 200;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Error,
-    Warning,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Problem {
-    pub severity: Severity,
-    pub file: String,
-    /// Both count from 1, the column in characters.
-    pub line: usize,
-    pub column: usize,
-    pub message: String,
-    pub fix: String,
-    /// The line, and the bytes of it that are at fault.
-    #[serde(skip)]
-    pub excerpt: (String, Range<usize>),
-}
-
-impl Problem {
-    /// A file that cannot be read at all, from an error written as `what is wrong; how to fix it`.
-    pub fn of_file(path: &str, sentence: &str) -> Problem {
-        let mut problems = Problems::new(path, "");
-        problems.sentence(&(0..0), sentence);
-        problems.found.remove(0)
-    }
-}
 
 /// Collects the problems of one file.
 pub struct Problems<'a> {
@@ -56,8 +28,12 @@ impl<'a> Problems<'a> {
 
     /// Takes an error written as `what is wrong; how to fix it`.
     pub fn sentence(&mut self, span: &Range<usize>, sentence: &str) {
+        self.say(Severity::Error, span, sentence);
+    }
+
+    pub fn say(&mut self, severity: Severity, span: &Range<usize>, sentence: &str) {
         let (message, fix) = sentence.rsplit_once("; ").unwrap_or((sentence, "`sousa schema` describes every key"));
-        self.error(span, message, fix);
+        self.add(severity, span, message.into(), fix.into());
     }
 
     pub fn add(&mut self, severity: Severity, span: &Range<usize>, message: String, fix: String) {
@@ -79,7 +55,8 @@ impl<'a> Problems<'a> {
             column: text[line_start..start].chars().count() + 1,
             message,
             fix,
-            excerpt: (text[from..to].to_owned(), start - from..end - from),
+            excerpt: text[from..to].to_owned(),
+            span: start - from..end - from,
         };
         // An alias or a shared parameter brings the same mistake back.
         if !self.found.contains(&problem) {

@@ -6,7 +6,8 @@ use jiff::ZonedDateTime;
 use sousa_model::{Settings, units};
 use sousa_params::{Error, ErrorKind, Origin, Result, Scope, Secrets};
 
-use crate::problem::{Problems, Severity};
+use crate::Severity;
+use crate::problem::Problems;
 use crate::yaml::Node;
 use crate::{Context, Given, Item, Kind, Task, Workflow};
 
@@ -63,7 +64,11 @@ impl Trial<'_, '_> {
             value,
             index: 0,
         });
-        let context = Context { item: item.as_ref(), ..Context::ahead(self.workflow, task, time, self.given.params) };
+        let context = Context {
+            item: item.as_ref(),
+            calendar: None,
+            ..Context::ahead(self.workflow, task, time, self.given.params)
+        };
         let (limit, mut findings) = (self.settings.max_workflow_size, Vec::new());
         let mut note = |scope: &Scope, is_needed: bool, result: Result<()>| {
             findings.extend(result.err().into_iter().chain(scope.take_warnings()).map(|finding| (finding, is_needed)));
@@ -77,6 +82,9 @@ impl Trial<'_, '_> {
         let launching = context.scope(limit, Secrets::Deferred, |scope| {
             let scope = scope.preview();
             note(&scope, true, context.launch(&scope).map(drop));
+            for path in &task.needs.artifacts {
+                note(&scope, false, scope.expand(path).map(drop));
+            }
             for name in task.params.keys() {
                 note(&scope, matches!(task.kind, Kind::Workflow(_)), scope.get(name).map(drop));
             }

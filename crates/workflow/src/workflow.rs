@@ -6,13 +6,22 @@ use std::time::Duration;
 
 use sousa_model::{Values, nearest, shorten};
 
-use crate::{Condition, ForEach, Kind, OnFailure, Priority, Timeout};
+use crate::{
+    Alerts, Condition, Deadline, ForEach, Kind, Named, OnFailure, Overlap, Priority, Schedule, Timeout, Wanted,
+};
 
 #[derive(Debug, Default)]
 pub struct Workflow {
     pub name: String,
     pub description: Option<String>,
     pub zone: Option<String>,
+    pub schedule: Option<Box<Schedule>>,
+    pub calendar: Option<String>,
+    pub overlap: Overlap,
+    pub deadline: Option<Deadline>,
+    pub alerts: Option<Vec<Alerts>>,
+    /// Whether any task has `artifacts`.
+    pub has_artifacts: bool,
     pub params: Values,
     /// The `env` of its `defaults`.
     pub env: Vec<(String, String)>,
@@ -49,12 +58,24 @@ pub struct Task {
     pub timeout: Timeout,
     pub params: Values,
     pub env: Vec<(String, String)>,
+    /// Shared among the tasks that have only the defaults.
+    pub needs: Arc<Needs>,
+}
+
+/// What a task asks of a server.
+#[derive(Debug, Default, PartialEq)]
+pub struct Needs {
+    pub pool: Option<Arc<str>>,
+    pub worker_group: Option<Arc<str>>,
+    pub environment: Option<Arc<str>>,
+    pub files: Vec<String>,
+    pub artifacts: Vec<String>,
 }
 
 impl Task {
-    /// Whether a run on this machine leaves it out. There are no other workflows' runs here to wait for.
-    pub fn is_passed_over(&self) -> bool {
-        !self.enabled || matches!(self.kind, Kind::WaitFor(_))
+    /// Whether a run leaves it out. Without a server there are no other workflows' runs to wait for.
+    pub fn is_passed_over(&self, on_server: bool) -> bool {
+        !self.enabled || !on_server && self.kind.wait().is_some()
     }
 
     /// Whether its `when` looks at how the tasks before it ended, so that it may run after a failure.
@@ -64,6 +85,42 @@ impl Task {
 }
 
 impl Workflow {
+    /// All that its `wait_for` tasks ask for.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Wanted> {
+        self.tasks
+            .iter()
+            .filter(|task| task.enabled)
+            .filter_map(|task| task.kind.wait())
+            .flat_map(|wait| wait.what.leaves())
+    }
+
+    /// All that it names on a server, each with the task and the key that names it.
+    pub fn names(&self) -> impl Iterator<Item = (Option<usize>, &'static str, Named<'_>)> {
+        let calendars = self
+            .calendar
+            .iter()
+            .map(String::as_str)
+            .chain(self.schedule.as_ref().and_then(|schedule| schedule.calendar()));
+        let recipients = self.alerts.iter().flatten().flat_map(Alerts::recipients);
+        let own = calendars
+            .map(|name| (None, "calendar", Named::Calendar(name)))
+            .chain(recipients.map(|name| (None, "alerts", Named::Recipient(name))));
+        own.chain(self.tasks.iter().enumerate().filter(|(_, task)| task.enabled).flat_map(|(at, task)| {
+            let needs = [
+                ("pool", task.needs.pool.as_deref().map(Named::Pool)),
+                ("worker_group", task.needs.worker_group.as_deref().map(Named::WorkerGroup)),
+                ("environment", task.needs.environment.as_deref().map(Named::Environment)),
+            ];
+            let upstreams = task
+                .kind
+                .wait()
+                .into_iter()
+                .flat_map(|wait| wait.what.leaves())
+                .map(|wanted| ("wait_for", Some(Named::Upstream(wanted))));
+            needs.into_iter().chain(upstreams).filter_map(move |(key, name)| Some((Some(at), key, name?)))
+        }))
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.positions.get(name).copied()
     }

@@ -102,7 +102,8 @@ impl Cron {
 
     /// The first wall-clock time that matches, from `earliest` on.
     fn next_local(&self, earliest: DateTime) -> Option<DateTime> {
-        let months = self.years.iter().flat_map(|&year| self.months.iter().map(move |&month| (year, month as i8)));
+        let years = &self.years[self.years.partition_point(|&year| year < earliest.year())..];
+        let months = years.iter().flat_map(|&year| self.months.iter().map(move |&month| (year, month as i8)));
         let firsts = months
             .filter(|&month| month >= (earliest.year(), earliest.month()))
             .filter_map(|(year, month)| Date::new(year, month, 1).ok());

@@ -42,7 +42,7 @@ impl Workflows {
     }
 
     pub fn definition(&self) -> Definition {
-        let given = Given { params: &Values::new(), is_complete: false, time: Time(0) };
+        let given = Given { params: &Values::new(), is_called: false, is_complete: false, time: Time(0) };
         let loaded = Definition::load("w0", &self.0[0].text, self, &given, &Settings::default());
         loaded.definition.unwrap_or_else(|| panic!("{:?}", loaded.problems))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sousa_model::{Change, Command, DefinitionId, Remedy, Run, RunState, Selection, Settings, Time, Values};
-use sousa_scheduler::{Effect, Event, Restart, Scheduler, Scope, View, remedy, restart};
+use sousa_scheduler::{Effect, Event, Holds, Restart, Scheduler, Scope, View, remedy, restart};
 use sousa_workflow::Definition;
 
 use crate::disk::{Disk, ROOT};
@@ -229,13 +229,14 @@ impl World {
     fn act(&mut self, effect: &Effect) -> Result<(), String> {
         let owner = self.owner.as_ref().unwrap();
         let (id, launch) = match *effect {
-            Effect::Start(id) => (id, Some(owner.launch(id, &Values::new())?)),
+            Effect::Start(id) if owner.attempt(id).is_none() => return Ok(()),
+            Effect::Start(id) => (id, Some(owner.launch(id, sousa_params::Secrets::Given(&Values::new()))?)),
             Effect::Stop(id) => (id, None),
             Effect::Forget(id) => {
                 self.machine.forget(id);
                 return Ok(());
             }
-            Effect::Warn { .. } => return Ok(()),
+            _ => return Ok(()),
         };
         let Some(attempt) = owner.attempt(id).cloned() else { return Ok(()) };
         let fails = self.odds.is_some() && self.random.u8(..6) == 0;
@@ -259,6 +260,10 @@ impl World {
             && self.chance(2, "supervisor killed")
         {
             self.machine.kill_supervisor(id, self.now);
+        }
+        if self.owner.is_some() && self.events.is_empty() && self.chance(2, "opened again") {
+            self.try_remedy();
+            self.events.push(Event::Open(self.disk.tree(&self.definition)));
         }
         if self.chance(3, "power cut") {
             self.crash();
@@ -291,7 +296,8 @@ impl World {
         if self.random.u8(..20) == 0 {
             for stored in self.disk.tree(&self.definition).runs.into_values() {
                 let view = View::new(stored, self.definition.clone());
-                (0..view.workflow().tasks.len()).for_each(|task| _ = view.why(task, None, 1, self.now));
+                (0..view.workflow().tasks.len())
+                    .for_each(|task| _ = view.why(task, None, 1, &Holds::default(), self.now));
             }
         }
         Ok(())

@@ -2,8 +2,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use sousa_model::counted;
-use sousa_workflow::{Loaded, Problem, Severity};
+use sousa_model::{Problem, Severity, counted};
+use sousa_workflow::Loaded;
 
 use crate::arguments::Params;
 use crate::setup::Setup;
@@ -37,7 +37,7 @@ pub fn check(setup: &Setup, paths: &[PathBuf], params: &Params, json: bool) -> R
         all.extend(problems);
     }
     let printed = if json { text::print_json(&all) } else { Ok(()) };
-    if all.iter().any(|problem| problem.severity == Severity::Error) {
+    if all.iter().any(Problem::is_error) {
         bail!(Exit(BAD_INPUT));
     }
     Ok(printed?)

@@ -1,18 +1,27 @@
 use std::io;
 
 use anyhow::Result;
-use sousa_model::settings::DECLARATIONS;
+use sousa_api::Setting;
 
+use crate::client::Client;
 use crate::setup::Setup;
 use crate::text;
 
 pub fn config(setup: &Setup) -> Result<()> {
-    let mut rows = vec![text::heading(["SETTING", "VALUE", "FROM", "MEANING"])];
-    for declaration in DECLARATIONS {
-        let given = setup.given.iter().rfind(|(key, ..)| key == declaration.key);
-        let (value, origin) = given.map_or((declaration.default, "default"), |(_, value, origin)| (value, origin));
-        rows.push([declaration.key, value, origin, declaration.description].map(String::from).into());
-    }
-    text::say(&format!("SOUSA_HOME is {}", setup.home.path().display()));
-    Ok(text::table(&mut io::stdout(), &rows)?)
+    let settings: Vec<Setting> = match Client::find(setup)? {
+        Some(client) => {
+            client.announce(None);
+            client.get("/settings", &())?
+        }
+        None => {
+            text::say(&format!("SOUSA_HOME is {}", setup.home.path().display()));
+            setup.shown()
+        }
+    };
+    let rows =
+        settings.into_iter().map(|setting| vec![setting.key, setting.value, setting.origin, setting.description]);
+    Ok(text::table(
+        &mut io::stdout(),
+        &[text::heading(["SETTING", "VALUE", "FROM", "MEANING"])].into_iter().chain(rows).collect::<Vec<_>>(),
+    )?)
 }

@@ -14,7 +14,7 @@ pub fn cron(expression: &str, after: &Moment, count: usize) -> Result<()> {
     }
     let mut out = BufWriter::new(io::stdout().lock());
     for fire in std::iter::successors(Some(after), |&last| cron.next(last, &zone)).skip(1).take(count) {
-        writeln!(out, "{}", text::rfc3339(fire, &zone))?;
+        writeln!(out, "{}", sousa_api::Stamp::new(fire, &zone))?;
     }
     Ok(out.flush()?)
 }

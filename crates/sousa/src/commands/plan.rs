@@ -2,6 +2,7 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, anyhow};
 use serde::Serialize;
+use sousa_api::Stamp;
 use sousa_model::{EnvPart, Launch, Time, Values, Work, units};
 use sousa_params::{Scope, Secrets, moment};
 use sousa_workflow::{Context, Definition, Item, Kind, Need, Priority, Task};
@@ -87,18 +88,18 @@ pub fn plan(setup: &Setup, start: &Start, json: bool) -> Result<()> {
         }
     }
     if json {
-        let logical_time = text::rfc3339(logical_time, &time_zone);
+        let logical_time = Stamp::new(logical_time, &time_zone).to_string();
         return Ok(text::print_json(&Plan { workflow: &workflow.name, logical_time, zone: &zone, tasks: steps })?);
     }
     let mut out = BufWriter::new(io::stdout().lock());
-    writeln!(out, "{} for {}", workflow.name, text::logical_time(logical_time, &time_zone))?;
+    writeln!(out, "{} for {}", workflow.name, moment::named(logical_time, &time_zone))?;
     steps.iter().try_for_each(|step| print(&mut out, step))?;
     Ok(out.flush()?)
 }
 
 fn detail<'a>(definition: &'a Definition, task: &'a Task, context: &Context, scope: &Scope) -> Detail<'a> {
     if let Kind::WaitFor(wait) = &task.kind {
-        let need = wait.need(context.time, &|time| text::rfc3339(time, context.time.time_zone()));
+        let need = wait.what.need(context.time, &|time| Stamp::new(time, context.time.time_zone()).to_string());
         return need.map_or_else(|error| Detail::Refused(error.to_string()), Detail::WaitFor);
     }
     let detail = match (context.launch(scope), definition.callee(0, &context.task.kind)) {

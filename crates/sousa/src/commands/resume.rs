@@ -1,17 +1,20 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use sousa_control::{Driver, Owned, Resumption};
-use sousa_model::{Command, Run, RunState, Values, counted};
+use anyhow::{Context, Result, bail, ensure};
+use sousa_api::RunSummary;
+use sousa_control::{Driver, Owned, Resumption, find_root, split_names};
+use sousa_model::{Command, Run, RunId, RunState, Values, counted};
 use sousa_scheduler::Scope;
 use sousa_store::Store;
 use sousa_workflow::Definition;
 
+use super::server::remote;
 use super::{outcome, run};
 use crate::arguments::{Again, Filter, Part};
-use crate::report::Reader;
-use crate::setup::{Setup, find_root};
+use crate::client::Client;
+use crate::place::Place;
+use crate::setup::Setup;
 use crate::{Exit, FAILED, files, text};
 
 /// How long a killed owner may take to let go of its run.
@@ -19,40 +22,60 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One run, or each failed one that the filter finds: oldest first, since a later night may build on an earlier.
 pub fn resume_all(setup: &Setup, name: Option<String>, filter: &Filter, again: &Again) -> Result<()> {
+    let place = Place::find(setup)?;
     match (&name, filter) {
-        (Some(name), Filter { failed: false, since: None }) => return resume(setup, name, again),
+        (Some(name), Filter { failed: false, since: None }) => {
+            let run = place.run(name)?;
+            return place
+                .steerer(&run)?
+                .map_or_else(|| resume(setup, run.id, again), |client| remote::resume(setup, client, &run, again));
+        }
         (_, Filter { failed: true, since: Some(_) }) => {}
         _ => bail!("to resume several runs, give both --failed and --since, as in `sousa resume --failed --since 12h`"),
     }
-    let store = setup.store()?;
-    let (runs, mut failed) = (store.runs(&filter.resolve(name)?)?, Vec::new());
+    let mut runs = place.runs(filter.query(name)?, usize::MAX)?;
+    runs.reverse();
     if runs.is_empty() {
         text::say("No run has failed since then; `sousa runs` lists the others.");
         return Ok(());
     }
-    for run in runs.iter().rev() {
-        let Err(error) = resume(setup, &run.id.to_string(), again) else { continue };
+    let (count, mut failed) = (runs.len(), Vec::new());
+    // A server takes all of its own at once, and knows which must wait for which.
+    let is_here = |run: &RunSummary| {
+        run.project.is_none() && !matches!(&place, Place::Server(client) if !client.is_on_this_home())
+    };
+    let (own, served): (Vec<_>, Vec<_>) = runs.into_iter().partition(is_here);
+    if !served.is_empty() {
+        failed = remote::resume_many(setup, &Client::require(setup)?, &served, again)?;
+    }
+    for run in own {
+        let Err(error) = resume(setup, run.id, again) else { continue };
         if !error.is::<Exit>() {
             text::say(&format!("error: {error:#}"));
         }
         // Ctrl-C is meant for all of them.
-        if store.run(run.id)?.is_some_and(|now| now.state == RunState::Stopped) {
+        if place.run(&run.id.to_string())?.state == RunState::Stopped {
             return Err(error);
         }
-        failed.push(run.id.to_string());
+        failed.push(run.id);
     }
-    text::say(&format!("\n{} of {} succeeded", runs.len() - failed.len(), counted(runs.len(), "run")));
+    text::say(&format!(
+        "\n{} of {} {}",
+        count - failed.len(),
+        counted(count, "run"),
+        if again.watch.detach { "resumed" } else { "succeeded" }
+    ));
     if !failed.is_empty() {
-        text::say(&format!("These did not: {}", failed.join(", ")));
+        text::say(&format!("These did not: {}", failed.iter().map(RunId::to_string).collect::<Vec<_>>().join(", ")));
         bail!(Exit(FAILED));
     }
     Ok(())
 }
 
-fn resume(setup: &Setup, name: &str, again: &Again) -> Result<()> {
+fn resume(setup: &Setup, id: RunId, again: &Again) -> Result<()> {
+    run::check_attached(&again.watch)?;
     let (store, params) = (setup.store()?, setup.params(&again.params)?);
-    let run = find_root(&store, name)?;
-    let id = run.id;
+    let run = find_root(&store, id)?;
     let patience = if run.state == RunState::Pausing { Duration::from_millis(200) } else { PATIENCE };
     let mut owned = match Owned::take(&store, id, patience)? {
         Some(owned) => owned,
@@ -68,9 +91,9 @@ fn resume(setup: &Setup, name: &str, again: &Again) -> Result<()> {
     };
     if owned.run().state == RunState::Succeeded {
         text::say(&format!("Nothing is left to do. To run its tasks again: sousa rerun {id}"));
-        let reader = Reader { store: &store, settings: &setup.settings, definitions: owned.definitions() };
+
         owned.ownership.release();
-        return outcome::print(reader, id, again.watch.json);
+        return outcome::print(setup, &Place::here(setup, owned.definitions)?, id, again.watch.json);
     }
     let definition = corrected(setup, &owned, again, &params)?;
     let mut driver = Driver::new(&setup.settings)?;
@@ -78,21 +101,29 @@ fn resume(setup: &Setup, name: &str, again: &Again) -> Result<()> {
         text::say(&format!("Run {id} was being stopped; that is finished first"));
         let ended = run::drive(setup, &store, &mut driver, owned, &again.watch)?;
         if ended.was_stopped {
-            return outcome::print(Reader::new(&store, &setup.settings), id, again.watch.json);
+            return outcome::print(setup, &Place::here(setup, Default::default())?, id, again.watch.json);
         }
         owned = Owned::load(&store, id, ended.ownership)?;
     }
     owned.restart(&store, Resumption { scope: Scope::Resume, definition, params, slots: again.watch.slots })?;
-    run::see_through(setup, &store, driver, owned, &again.watch, ", resumed")
+    run::see_through(setup, store, driver, owned, &again.watch, ", resumed")
 }
 
-pub fn rerun(setup: &Setup, name: &str, again: &Again, part: &Part) -> Result<()> {
+pub fn rerun(setup: &Setup, name: &str, again: &Again, part: &Part, downstream: bool) -> Result<()> {
+    let place = Place::find(setup)?;
+    let run = place.run(name)?;
+    if let Some(client) = place.steerer(&run)? {
+        return remote::rerun(setup, client, &run, again, part, downstream);
+    }
+    ensure!(!downstream, "nothing waits for a run of `sousa run`; leave out --downstream");
+    run::check_attached(&again.watch)?;
     let (store, params) = (setup.store()?, setup.params(&again.params)?);
-    let mut owned = take(&store, &find_root(&store, name)?)?;
+    let mut owned = take(&store, &find_root(&store, run.id)?)?;
     let definition = corrected(setup, &owned, again, &params)?;
-    let scope = Scope::Rerun(part.selection(&definition.as_ref().unwrap_or(owned.definition()).workflows[0]));
+    let scope =
+        Scope::Rerun(split_names(&part.selection(), &definition.as_ref().unwrap_or(owned.definition()).workflows[0]));
     owned.restart(&store, Resumption { scope, definition, params, slots: again.watch.slots })?;
-    run::see_through(setup, &store, Driver::new(&setup.settings)?, owned, &again.watch, ", again")
+    run::see_through(setup, store, Driver::new(&setup.settings)?, owned, &again.watch, ", again")
 }
 
 fn take(store: &Store, run: &Run) -> Result<Owned> {

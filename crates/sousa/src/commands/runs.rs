@@ -1,40 +1,46 @@
 use std::io;
 
 use anyhow::Result;
-use sousa_model::{Run, units};
+use sousa_api::{RunQuery, RunSummary};
+use sousa_model::catalog::DEFAULT_PROJECT;
+use sousa_model::{RunState, units};
 use sousa_params::moment;
-use sousa_store::RunFilter;
 
-use crate::arguments::Filter;
-use crate::report::{self, RunDocument};
+use crate::place::Place;
 use crate::setup::Setup;
 use crate::text;
 
-pub fn runs(setup: &Setup, workflow: Option<String>, filter: &Filter, all: bool, limit: u32, json: bool) -> Result<()> {
-    let store = setup.store()?;
-    // A workflow that is asked for by name may only ever run as a sub-workflow.
-    let with_sub_workflows = all || workflow.is_some();
-    let runs = store.runs(&RunFilter { with_sub_workflows, limit, ..filter.resolve(workflow)? })?;
+pub fn runs(setup: &Setup, query: RunQuery, limit: usize, json: bool) -> Result<()> {
+    let place = Place::find(setup)?;
+    let runs = place.runs(query, limit)?;
     if json {
-        return Ok(text::print_json(
-            &runs.iter().map(|run| RunDocument::new(run, report::state_of(run, &store))).collect::<Vec<_>>(),
-        )?);
+        return Ok(text::print_json(&runs)?);
     }
     if runs.is_empty() {
-        text::say("No runs. `sousa run FILE` starts one.");
+        text::say(if matches!(place, Place::Here(_)) {
+            "No runs. `sousa run FILE` starts one."
+        } else {
+            "No runs. `sousa trigger NAME` starts one."
+        });
         return Ok(());
     }
-    let here = moment::zone(&moment::local_zone()).unwrap_or(jiff::tz::TimeZone::UTC);
-    let row = |run: &Run| {
-        let state = report::state_of(run, &store);
+    let (here, own) = (text::here(), place.project().unwrap_or(DEFAULT_PROJECT.into()));
+    let row = |run: &RunSummary| {
+        let project = run
+            .project
+            .as_ref()
+            .filter(|project| **project != own)
+            .map_or(String::new(), |project| format!("{project}/"));
+        let within = if run.root == run.id { String::new() } else { format!(" (in run {})", run.root) };
+        let has_begun = !matches!(run.state, RunState::Queued | RunState::Skipped);
         vec![
             run.id.to_string(),
-            if run.root == run.id { run.workflow.clone() } else { format!("{} (in run {})", run.workflow, run.root) },
-            text::state(state),
-            text::logical_time(run.logical_time, &text::zone_of(run)),
-            text::local(run.started, &here),
-            if state == "interrupted" { String::new() } else { units::duration(report::took(run)) },
-            run.reason.clone().unwrap_or_default(),
+            format!("{project}{}{within}", run.workflow),
+            text::state(run.state),
+            text::logical_time(run),
+            if has_begun { moment::local(run.started.0, &here) } else { String::new() },
+            if has_begun && run.state != RunState::Interrupted { units::duration(run.took()) } else { String::new() },
+            run.reason.clone().or(run.backfill.map(|id| format!("backfill {id}"))).unwrap_or_default(),
         ]
     };
     let heading = text::heading(["RUN", "WORKFLOW", "STATE", "LOGICAL TIME", "STARTED", "TOOK", ""]);

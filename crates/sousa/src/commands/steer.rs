@@ -4,19 +4,37 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use sousa_control::{Driver, Owned};
-use sousa_model::{Command, Run, RunState};
+use sousa_control::{Driver, Owned, find_root};
+use sousa_model::{Command, Run, RunId, RunState};
 use sousa_store::Store;
 
+use super::server::remote;
 use crate::arguments::Watch;
-use crate::setup::{Setup, find_root};
+use crate::place::Place;
+use crate::setup::Setup;
 use crate::text;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 
 pub fn stop(setup: &Setup, name: &str) -> Result<()> {
+    let place = Place::find(setup)?;
+    let run = place.run(name)?;
+    let (was, state) = match place.steerer(&run)? {
+        Some(client) => remote::stop(client, run.id)?,
+        None => stop_here(setup, run.id)?,
+    };
+    let how = match state {
+        _ if was.is_ended() && was != RunState::Paused => format!("had already ended ({was})"),
+        RunState::Stopped => "is stopped".into(),
+        state => format!("ended before it could be stopped ({state})"),
+    };
+    Ok(writeln!(io::stdout(), "Run {} of {} {how}", run.id, run.workflow)?)
+}
+
+/// Gives the run's states before and after.
+fn stop_here(setup: &Setup, id: RunId) -> Result<(RunState, RunState)> {
     let store = setup.store()?;
-    let run = sousa_control::send(&store, find_root(&store, name)?.id, Command::Stop)?;
+    let run = sousa_control::send(&store, find_root(&store, id)?.id, Command::Stop)?;
     wait_until_heard(&store, &run)?;
     while !wait_for_end(&store, &run)?.is_ended() {
         // It has no owner, so this process becomes that, and finds the command like any owner.
@@ -25,18 +43,20 @@ pub fn stop(setup: &Setup, name: &str) -> Result<()> {
             super::run::drive(setup, &store, &mut Driver::new(&setup.settings)?, owned, &watch)?.ownership.release();
         }
     }
-    let how = match wait_for_end(&store, &run)? {
-        _ if run.state.is_ended() && run.state != RunState::Paused => format!("had already ended ({})", run.state),
-        RunState::Stopped => "is stopped".into(),
-        state => format!("ended before it could be stopped ({state})"),
-    };
-    Ok(writeln!(io::stdout(), "Run {} of {} {how}", run.id, run.workflow)?)
+    Ok((run.state, wait_for_end(&store, &run)?))
 }
 
 pub fn pause(setup: &Setup, name: &str) -> Result<()> {
-    let store = setup.store()?;
-    let run = sousa_control::send(&store, find_root(&store, name)?.id, Command::Pause)?;
-    let how = match wait_until_heard(&store, &run)? {
+    let place = Place::find(setup)?;
+    let run = place.run(name)?;
+    let state = match place.steerer(&run)? {
+        Some(client) => remote::command(client, run.id, "pause")?.run.state,
+        None => {
+            let store = setup.store()?;
+            wait_until_heard(&store, &sousa_control::send(&store, find_root(&store, run.id)?.id, Command::Pause)?)?
+        }
+    };
+    let how = match state {
         RunState::Running => "is interrupted, so no more tasks start; `sousa resume` carries it on".into(),
         RunState::Pausing => "is pausing: running tasks finish, and no more start until `sousa resume`".into(),
         RunState::Paused => "is paused; `sousa resume` carries it on".into(),

@@ -11,7 +11,7 @@ use console::{Term, style, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
 use sousa_model::{AttemptId, Time, units};
 
-use crate::{tail, text};
+use crate::text;
 
 const FRAME: Duration = Duration::from_millis(100);
 const MOST_ROWS: usize = 12;
@@ -29,7 +29,7 @@ enum Update {
 struct Row {
     label: String,
     started: Time,
-    log: PathBuf,
+    log: Option<PathBuf>,
 }
 
 pub struct Board {
@@ -66,7 +66,7 @@ impl Board {
         let _ = self.updates.send(Update::Plain(line));
     }
 
-    pub fn start(&self, attempt: AttemptId, label: String, started: Time, log: PathBuf) {
+    pub fn start(&self, attempt: AttemptId, label: String, started: Time, log: Option<PathBuf>) {
         let _ = self.updates.send(Update::Start(attempt, Row { label, started, log }));
     }
 
@@ -111,7 +111,10 @@ fn draw(bar: &ProgressBar, rows: &mut BTreeMap<AttemptId, Row>, updates: impl It
     // The line itself is never cut; the log's last line gets the room that is left.
     let with_log = |line: String, log: Option<&Path>| {
         let room = usize::from(width).saturating_sub(console::measure_text_width(&line) + 3);
-        match log.filter(|_| room > 8).and_then(|log| tail::last_lines(log, 1).pop()) {
+        match log
+            .filter(|_| room > 8)
+            .and_then(|log| text::log_lines(&sousa_control::tail::last_lines(log, 1, text::LOG_REACH).ok()?).pop())
+        {
             Some(last) => format!("{line}  {}\n", style(truncate_str(&last, room, "…")).for_stderr().dim()),
             None => line + "\n",
         }
@@ -130,7 +133,7 @@ fn draw(bar: &ProgressBar, rows: &mut BTreeMap<AttemptId, Row>, updates: impl It
     let row = |Row { label, started, log }: &Row| {
         with_log(
             format!("{} {label} {}", style("▸").for_stderr().cyan(), units::duration(now.since(*started))),
-            Some(log),
+            log.as_deref(),
         )
     };
     let more = (rows.len() > most).then(|| format!("  and {} more\n", rows.len() - most));

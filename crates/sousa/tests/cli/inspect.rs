@@ -57,7 +57,7 @@ fn logs_are_exact_for_one_job_and_labelled_for_several() {
     assert_eq!(place.command("logs 1 a -n 2").output().unwrap().stdout, b"2\n\xff");
     assert_eq!(place.log("each[y]"), "y\n");
     place.sousa("logs last eahc").exits(2).says("did you mean `each`?");
-    place.sousa("logs 9").exits(2).says("there is no run `9`");
+    place.sousa("logs 9").exits(2).says("there is no run 9");
 }
 
 #[test]
@@ -116,6 +116,6 @@ fn settings_show_their_layer() {
 
 #[test]
 fn bash_completes_commands() {
-    let script = "source <(sousa completions bash); COMP_WORDS=(sousa res); COMP_CWORD=1; _sousa sousa res sousa; echo ${COMPREPLY[*]}";
+    let script = "source <(sousa completions bash); COMP_WORDS=(sousa resu); COMP_CWORD=1; _sousa sousa resu sousa; echo ${COMPREPLY[*]}";
     assert_eq!(Said::of(Place::new("").program("bash").args(["-c", script])).out, "resume\n");
 }

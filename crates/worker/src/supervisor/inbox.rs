@@ -12,6 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM};
 use sousa_model::{Report, Settings};
 
+use crate::handles::Handles;
 use crate::message::{Channel, Order};
 use crate::{Assignment, Urgency};
 
@@ -66,6 +67,11 @@ impl Inbox {
         Ok(None)
     }
 
+    /// Those that came with the present assignment.
+    pub fn take_handles(&mut self) -> Handles {
+        Handles::received(std::mem::take(&mut self.channel.handles))
+    }
+
     /// Whether the present attempt is to be stopped.
     pub fn stop(&self) -> Option<Urgency> {
         self.ordered_stop.max(self.signalled())
@@ -114,7 +120,7 @@ impl Inbox {
             match order {
                 Order::Configure { settings, open_files } => {
                     setrlimit(Resource::Nofile, Rlimit { current: open_files, ..getrlimit(Resource::Nofile) })?;
-                    self.settings = Some(settings);
+                    self.settings = Some(*settings);
                 }
                 // A stop that came too late for the last attempt is not meant for this one.
                 Order::Start(assignment) => (self.assignment, self.ordered_stop) = (Some(assignment), None),

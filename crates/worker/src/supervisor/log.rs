@@ -1,6 +1,5 @@
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use sousa_model::End;
@@ -19,8 +18,8 @@ struct Sink {
 }
 
 impl Log {
-    pub fn new(path: &Path, secrets: &[String]) -> Log {
-        Log { mask: Mask::new(secrets), sink: Sink { path: path.to_owned(), file: None } }
+    pub fn new(path: &Path, file: Option<File>, secrets: &[String]) -> Log {
+        Log { mask: Mask::new(secrets), sink: Sink { path: path.to_owned(), file: file.map(emptied) } }
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -40,7 +39,7 @@ impl Sink {
     /// A log that cannot be written does not stop the task, which may be hours into its work.
     fn write(&mut self, bytes: &[u8]) {
         if !bytes.is_empty()
-            && let Ok(file) = self.file.get_or_insert_with(|| create(&self.path))
+            && let Ok(file) = self.file.get_or_insert_with(|| crate::handles::open_log(&self.path).and_then(emptied))
             && let Err(error) = file.write_all(bytes)
         {
             self.file = Some(Err(error));
@@ -48,14 +47,14 @@ impl Sink {
     }
 }
 
-pub fn note(end: &mut End, text: &str) {
-    end.reason = Some(end.reason.as_ref().map_or(text.to_owned(), |reason| format!("{reason}, and {text}")));
+/// If the database was replaced, an earlier attempt may have had its name.
+fn emptied(file: File) -> io::Result<File> {
+    if file.metadata()?.len() > 0 {
+        file.set_len(0)?;
+    }
+    Ok(file)
 }
 
-fn create(path: &Path) -> io::Result<File> {
-    let open = || File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-    open().or_else(|_| {
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-        open()
-    })
+pub fn note(end: &mut End, text: &str) {
+    end.reason = Some(end.reason.as_ref().map_or(text.to_owned(), |reason| format!("{reason}, and {text}")));
 }

@@ -8,13 +8,15 @@ mod outputs;
 mod processes;
 mod script;
 mod spool;
+mod stage;
 mod tree;
 
 use std::io;
 use std::time::Duration;
 
-use sousa_model::{End, Outcome, Recovery, Report, Settings, Time, Values, Work, units};
+use sousa_model::{End, Found, Outcome, Recovery, Report, Settings, Time, Values, Work, units};
 
+use crate::handles::Handles;
 use crate::{Assignment, Urgency};
 use inbox::Inbox;
 use log::Log;
@@ -24,17 +26,31 @@ pub use spool::is_supervised;
 use spool::{Record, Start};
 
 /// The whole life of a supervisor, whose standard input is its socket to the worker.
-pub fn supervise() -> io::Result<()> {
+pub fn supervise(account: Option<&str>) -> io::Result<()> {
     // Out of reach of the terminal's Ctrl-C and hang-up; and as a subreaper it stays the ancestor of every process
     // that an attempt starts, however that detaches itself.
-    rustix::process::setsid()?;
+    let session = rustix::process::setsid();
+    let environment = account.map(crate::account::become_).transpose()?;
+    // Where sudo has started this program in its own place, that was done before.
+    session.or_else(|error| rustix::process::getsid(None).ok().filter(|_| account.is_some()).ok_or(error))?;
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     rustix::thread::set_name(c"sousa-supervise")?;
     let (inbox, settings) = Inbox::open()?;
     let (identity, boot) = (Identity::of(std::process::id())?, crate::boot_id()?);
-    let mut supervisor = Supervisor { inbox, settings, identity, boot, http: None, buffer: Vec::new() };
+    let mut supervisor = Supervisor {
+        inbox,
+        settings,
+        identity,
+        boot,
+        environment,
+        handles: Handles::default(),
+        http: None,
+        buffer: Vec::new(),
+    };
     while let Some(assignment) = supervisor.inbox.next_assignment()? {
+        supervisor.handles = supervisor.inbox.take_handles();
         supervisor.see_to(assignment)?;
+        supervisor.handles = Handles::default();
     }
     Ok(())
 }
@@ -44,6 +60,10 @@ struct Supervisor {
     settings: Settings,
     identity: Identity,
     boot: String,
+    /// For a tenant, all that its scripts start with.
+    environment: Option<Vec<(String, String)>>,
+    /// Of the present attempt.
+    handles: Handles,
     http: Option<http::Requester>,
     /// For reading what tasks print.
     buffer: Vec<u8>,
@@ -68,10 +88,26 @@ fn not_started(error: &io::Error) -> Ending {
     ending(Outcome::Failed, format!("could not be started, as SOUSA_HOME cannot be written: {error}"))
 }
 
+/// How an attempt stands that no supervisor can be given. It is an error if an earlier one still has it.
+pub(crate) fn last_word(assignment: &Assignment, cause: &str) -> io::Result<Report> {
+    if is_supervised(&assignment.record) {
+        return Err(io::Error::other(cause));
+    }
+    let found = assignment.record.exists().then(|| Record::open(&assignment.record, None)?.read()).transpose()?;
+    let (end, outputs) = match found {
+        Some((_, _, Some(report))) => return Ok(Report { attempt: assignment.attempt, ..report }),
+        Some((Found::Started, ..)) => {
+            ending(Outcome::Refused, format!("was lost, and may still be running, as {cause}"))
+        }
+        _ => ending(Outcome::Failed, format!("could not be started, as {cause}")),
+    };
+    Ok(Report { attempt: assignment.attempt, started: None, end, outputs })
+}
+
 impl Supervisor {
     fn see_to(&mut self, assignment: Assignment) -> io::Result<()> {
         let report = |started, (end, outputs): Ending| Report { attempt: assignment.attempt, started, end, outputs };
-        let mut record = match Record::open(&assignment.record) {
+        let mut record = match Record::open(&assignment.record, self.handles.record.take()) {
             Ok(record) => record,
             // With no record, no supervisor can have started it.
             Err(error) if !assignment.record.exists() => {
@@ -86,7 +122,9 @@ impl Supervisor {
         let (found, start, end) = record.read()?;
         let same_boot = *assignment.boot == *self.boot;
         let report = match (Recovery::decide(found, same_boot), end) {
-            (Recovery::Repeat, Some(end)) => return self.inbox.report(&end).map(drop),
+            (Recovery::Repeat, Some(end)) => {
+                return self.inbox.report(&Report { attempt: assignment.attempt, ..end }).map(drop);
+            }
             (Recovery::Run, _) => report(Some(Time::now()), self.run(&assignment, &mut record)?),
             _ => {
                 if let Some(start) = start.filter(|_| same_boot) {
@@ -103,6 +141,7 @@ impl Supervisor {
             written.and_then(|()| record.sync(&assignment.record))?;
         }
         script::remove_files(&assignment);
+        assignment.stage().into_iter().for_each(stage::clear);
         Ok(())
     }
 
@@ -134,7 +173,7 @@ impl Supervisor {
             Some(Err(reason)) => return Ok(ending(Outcome::Refused, reason)),
             _ => return Ok(stopped()),
         };
-        let (pipe, log) = (io::pipe()?, Log::new(&assignment.log, &launch.secrets));
+        let (pipe, log) = (io::pipe()?, Log::new(&assignment.log, self.handles.log.take(), &launch.secrets));
         let start = Start::new(assignment.attempt, self.identity, &pipe.0)?;
         if let Err(error) = record.start(&start) {
             return Ok(not_started(&error));

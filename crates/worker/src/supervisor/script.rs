@@ -14,7 +14,7 @@ use super::outputs::Outputs;
 use super::processes::Identity;
 use super::spool::{Record, Start};
 use super::tree::{Cause, Watch};
-use super::{Ending, Supervisor, ending, not_started, stopped, timed_out};
+use super::{Ending, Supervisor, ending, not_started, stage, stopped, timed_out};
 use crate::Assignment;
 
 /// How much of the variables is also exported. The kernel refuses to start a program whose environment is much larger.
@@ -24,21 +24,32 @@ const EXPORTED_BYTES: usize = 100 * 1024;
 struct Files {
     script: PathBuf,
     variables: Option<PathBuf>,
+    setup: Option<PathBuf>,
     output: PathBuf,
 }
 
 impl Files {
     fn of(assignment: &Assignment, script: &Script) -> Files {
-        let beside = |ending| assignment.record.with_extension(ending);
+        let beside = |ending| {
+            assignment.stage().map_or(&*assignment.record, |stage| Path::new(&stage.folder)).with_extension(ending)
+        };
         let variables = (!script.variables.is_empty()).then(|| beside("variables"));
         Files {
             script: beside(if script.language == Language::Shell { "sh" } else { "py" }),
             variables,
+            setup: script.setup.as_ref().map(|_| beside("setup")),
             output: beside("output"),
         }
     }
 
     fn write(&self, script: &Script) -> io::Result<()> {
+        if let Some((path, setup)) = self.setup.as_ref().zip(script.setup.as_ref()) {
+            // What it sources must not take the task's command for its own arguments.
+            std::fs::write(
+                path,
+                format!("sousa_command=(\"$@\"); set --; set -ae; {setup}\n\nexec \"${{sousa_command[@]}}\"\n"),
+            )?;
+        }
         let Some(path) = &self.variables else { return std::fs::write(&self.script, &script.text) };
         std::fs::write(path, assignments(&script.variables))?;
         // On the script's first line, so that the shell's line numbers stay the author's.
@@ -48,9 +59,12 @@ impl Files {
 
 pub fn remove_files(assignment: &Assignment) {
     if let Some(Ok(Launch { work: Work::Script(script), .. })) = &assignment.launch {
-        let Files { script, variables, output } = Files::of(assignment, script);
+        let Files { script, variables, setup, output } = Files::of(assignment, script);
         // Whatever is left goes with the run's whole spool.
-        [Some(script), variables, Some(output)].into_iter().flatten().for_each(|path| _ = std::fs::remove_file(path));
+        [Some(script), variables, setup, Some(output)]
+            .into_iter()
+            .flatten()
+            .for_each(|path| _ = std::fs::remove_file(path));
     }
 }
 
@@ -65,10 +79,13 @@ impl Supervisor {
         mut log: Log,
     ) -> io::Result<Ending> {
         let files = Files::of(assignment, script);
+        if let Err(reason) = stage::prepare(assignment, script, &mut self.handles) {
+            return Ok(ending(Outcome::Failed, reason));
+        }
         if let Err(error) = files.write(script) {
             return Ok(not_started(&error));
         }
-        let mut command = match command(script, &files, &start) {
+        let mut command = match command(script, &files, &start, self.environment.as_deref()) {
             Ok(command) => command,
             Err(reason) => return Ok(ending(Outcome::Refused, reason)),
         };
@@ -102,7 +119,10 @@ impl Supervisor {
         let (mut end, outputs) = match watched.cause {
             Cause::Stopped => stopped(),
             Cause::TimedOut(limit) => timed_out(limit),
-            Cause::Exited(status) => exited(status, || outputs.finish(&files.output, secrets)),
+            Cause::Exited(status) => exited(status, || {
+                let outputs = outputs.finish(&files.output, secrets)?;
+                stage::keep_artifacts(assignment, script, &self.handles).map(|()| outputs)
+            }),
         };
         end.usage = Some(watched.usage);
         if watched.left_processes {
@@ -113,18 +133,32 @@ impl Supervisor {
     }
 }
 
-fn command(script: &Script, files: &Files, start: &Start) -> Result<Command, String> {
+fn command(
+    script: &Script,
+    files: &Files,
+    start: &Start,
+    environment: Option<&[(String, String)]>,
+) -> Result<Command, String> {
     let (program, options) = script.command.split_first().ok_or("has no interpreter")?;
     let folder = Path::new(&script.folder);
-    let mut command = Command::new(if program.contains('/') { folder.join(program) } else { program.into() });
+    let program = if program.contains('/') { folder.join(program) } else { program.into() };
+    let mut command = Command::new(files.setup.as_ref().map_or(&*program, |_| Path::new("bash")));
+    command.args(files.setup.iter().flat_map(|setup| [setup, &program]));
+    if let Some(environment) = environment {
+        command.env_clear().envs(environment.iter().cloned());
+    }
+    let inherited = |name: &str| match environment {
+        Some(environment) => environment.iter().find(|(own, _)| own == name).map(|(_, value)| value.into()),
+        None => std::env::var_os(name),
+    };
     command.args(options).arg(&files.script).current_dir(folder);
     command.env("PWD", folder).env("SOUSA_OUTPUT", &files.output).env("SOUSA_ATTEMPT", &start.tag);
-    let mut python_path = std::env::var_os("PYTHONPATH");
+    let mut python_path = inherited("PYTHONPATH");
     for (name, parts) in &script.env {
         let part = |part: &EnvPart| {
             match part {
             EnvPart::Text(text) => Ok(OsString::from(text)),
-            EnvPart::Inherited(other) => std::env::var_os(other).or((other == name).then(OsString::new)).ok_or_else(|| {
+            EnvPart::Inherited(other) => inherited(other).or((other == name).then(OsString::new)).ok_or_else(|| {
                 format!("has `${{{other}}}` under `env`, which is neither a parameter nor an environment variable; set one of them")
             }),
         }

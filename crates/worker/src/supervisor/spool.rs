@@ -5,7 +5,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, PipeReader, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -50,8 +50,9 @@ pub fn is_supervised(record: &Path) -> bool {
 pub struct Record(File);
 
 impl Record {
-    pub fn open(path: &Path) -> io::Result<Record> {
-        File::options().read(true).append(true).create(true).mode(0o600).open(path).map(Record)
+    /// Unless the worker has opened it.
+    pub fn open(path: &Path, file: Option<File>) -> io::Result<Record> {
+        file.map_or_else(|| crate::handles::open_record(path), Ok).map(Record)
     }
 
     /// Takes the lock. If another supervisor has it, gives a pipe that closes once it has become ours.
@@ -64,7 +65,9 @@ impl Record {
                 std::thread::spawn(move || {
                     while let Err(error) = file.lock() {
                         // Going on without the lock could declare a running attempt lost.
-                        assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot lock a record");
+                        if error.kind() != io::ErrorKind::Interrupted {
+                            std::process::abort();
+                        }
                     }
                     drop(closing);
                 });
@@ -104,6 +107,11 @@ impl Record {
 
     pub fn sync(&self, path: &Path) -> io::Result<()> {
         self.0.sync_all()?;
-        path.ancestors().skip(1).take(3).try_for_each(|folder| File::open(folder)?.sync_all())
+        // A tenant cannot reach the folders.
+        path.ancestors()
+            .skip(1)
+            .take(3)
+            .filter_map(|folder| File::open(folder).ok())
+            .try_for_each(|folder| folder.sync_all())
     }
 }

@@ -13,7 +13,7 @@ use crate::file::TaskFile;
 pub use http::{Http, markup, percent_encoded};
 pub use python::Python;
 pub use shell::Shell;
-pub use wait_for::{Need, WaitFor};
+pub use wait_for::{Need, Wait, WaitFor, Wanted};
 
 /// The keys that give a task its type.
 pub const KEYS: [&str; 5] = ["shell", "python", "http", "workflow", "wait_for"];
@@ -25,7 +25,7 @@ pub enum Kind {
     Http(Box<Http>),
     /// A sub-workflow, by the file or name that was written.
     Workflow(String),
-    WaitFor(Box<WaitFor>),
+    WaitFor(Box<Wait>),
 }
 
 impl Kind {
@@ -50,6 +50,15 @@ impl Kind {
         }
     }
 
+    /// Whether a worker executes it. The scheduler sees to the others itself.
+    pub fn takes_slot(&self) -> bool {
+        !matches!(self, Kind::Workflow(_) | Kind::WaitFor(_))
+    }
+
+    pub fn wait(&self) -> Option<&Wait> {
+        if let Kind::WaitFor(wait) = self { Some(wait) } else { None }
+    }
+
     pub(crate) fn work(&self, context: &Context, scope: &Scope) -> Result<Option<Work>> {
         let marked = |script: Script| Work::Script(Script { quoted_markers: scope.take_markers(), ..script });
         Ok(Some(match self {
@@ -63,17 +72,33 @@ impl Kind {
 
 /// What the script types share: the task's folder and `env`.
 fn script(language: Language, command: Vec<String>, text: String, context: &Context, scope: &Scope) -> Result<Script> {
-    let own = &context.task.env;
-    let defaults = context.workflow.env.iter().filter(|(name, _)| own.iter().all(|(own, _)| own != name));
-    let env =
-        defaults.chain(own).map(|(name, value)| Ok((name.clone(), env_value(value, scope)?))).collect::<Result<_>>()?;
+    let environment = context
+        .site
+        .zip(context.task.needs.environment.as_deref())
+        .map(|(site, name)| site.environment(name))
+        .transpose()?;
+    let named = environment.iter().flat_map(|environment| &environment.variables);
+    let mut env: Vec<(String, Vec<EnvPart>)> = Vec::new();
+    for (name, written) in
+        named.chain(context.workflow.env.iter().chain(&context.task.env).map(|(name, value)| (name, value)))
+    {
+        // `PATH: /opt/bin:${PATH}` adds to what a weaker layer has made of it.
+        let weaker = env.iter().position(|(known, _)| known == name).map(|at| env.remove(at).1);
+        let fill = |part: EnvPart| match (&part, &weaker) {
+            (EnvPart::Inherited(other), Some(weaker)) if other == name => weaker.clone(),
+            _ => vec![part],
+        };
+        env.push((name.clone(), env_value(written, scope)?.into_iter().flat_map(fill).collect()));
+    }
+    let setup = environment.and_then(|environment| environment.setup.clone());
     Ok(Script {
         language,
         command,
         text,
         variables: Vec::new(),
         env,
-        folder: context.workflow.folder.clone(),
+        folder: context.folder(),
+        setup,
         quoted_markers: Vec::new(),
     })
 }

@@ -4,72 +4,73 @@ use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use anyhow::Result;
-use sousa_model::{Attempt, Time, Values, shorten, units};
+use sousa_api::{AttemptDetail, JobDetail, RunDetail};
+use sousa_model::{Time, Values, shorten, units};
+use sousa_params::moment;
 
 use super::outcome::summary;
-use crate::report::{Entry, Reader, Report, attempt_state};
-use crate::setup::{Setup, find_run};
+use crate::place::Place;
+use crate::setup::Setup;
 use crate::{files, text};
 
 pub fn show(setup: &Setup, run: &str, task: Option<&str>, all: bool, json: bool) -> Result<()> {
-    let store = setup.store()?;
-    let (id, mut reader) = (find_run(&store, run)?.id, Reader::new(&store, &setup.settings));
-    let (report, place) = match task {
-        Some(label) => reader.find(id, label).map(|(report, task, item)| (report, Some((task, item))))?,
-        None => (reader.read(id)?, None),
-    };
+    let place = Place::find(setup)?;
+    let detail = place.detail(place.run(run)?.id, task, false)?;
     if json {
-        return Ok(text::print_json(&report.document(store.home(), place.map(|(task, _)| task)))?);
+        return Ok(text::print_json(&detail)?);
     }
     let mut out = BufWriter::new(io::stdout().lock());
-    match place.map(|(task, item)| report.entry(task, item)) {
-        Some(entry) => job(&mut out, &report, entry)?,
+    match detail.focused() {
+        Some(focus) => job(&mut out, &detail, focus)?,
         None => {
-            header(&mut out, &report)?;
-            timeline::print(&mut out, &mut reader, &report, all)?;
+            header(&mut out, &detail)?;
+            timeline::print(&mut out, &place, &detail, all)?;
         }
     }
     Ok(out.flush()?)
 }
 
-fn header(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let (run, zone) = (report.run(), text::zone_of(report.run()));
-    writeln!(out, "{}", summary(report))?;
+fn header(out: &mut impl Write, detail: &RunDetail) -> io::Result<()> {
+    let (run, zone) = (&detail.run, moment::stored_zone(&detail.run.zone));
+    writeln!(out, "{}", summary(detail))?;
+    let (is_served, is_later) = (run.project.is_some(), run.started.0 != run.created.0);
     let facts = [
-        ("description", report.view.workflow().description.as_ref().map(|text| text.trim().replace('\n', " "))),
-        ("file", Some(files::shown(&report.file))),
-        ("called by", run.parent.as_ref().map(|job| format!("{job} in run {}", job.run))),
-        ("logical time", Some(text::logical_time(run.logical_time, &zone))),
-        ("started", Some(text::local(run.created, &zone))),
-        ("restarted", (run.started != run.created).then(|| text::local(run.started, &zone))),
+        ("description", detail.description.as_ref().map(|text| text.trim().replace('\n', " "))),
+        ("file", (!is_served).then(|| files::shown(&detail.file))),
+        ("project", run.project.clone()),
+        ("version", run.version.map(|version| version.to_string())),
+        ("trigger", is_served.then(|| run.backfill.map_or(run.trigger.to_string(), |id| format!("backfill {id}")))),
+        ("called by", run.caller.as_ref().zip(run.parent).map(|(job, parent)| format!("{job} in run {parent}"))),
+        ("logical time", Some(text::logical_time(run))),
+        (if is_served { "created" } else { "started" }, Some(moment::local(run.created.0, &zone))),
+        (if is_served { "started" } else { "restarted" }, is_later.then(|| moment::local(run.started.0, &zone))),
         ("parameters", (!run.params.is_empty()).then(|| pairs(&run.params).join(", "))),
-        ("warning", run.warned.then(|| "it took longer than its timeout's `warn`".into())),
+        ("warning", run.slow.then(|| "it took longer than its timeout's `warn`".into())),
     ];
     let rows: Vec<_> = facts.into_iter().filter_map(|(name, value)| Some(vec![format!("  {name}"), value?])).collect();
     text::table(out, &rows)?;
     writeln!(out)
 }
 
-fn job(out: &mut impl Write, report: &Report, entry: Entry) -> io::Result<()> {
-    writeln!(out, "{} {}", console::style(&entry.job.key).bold(), report.why(entry))?;
-    if let Some(description) = &report.view.workflow().tasks[entry.task].description {
+fn job(out: &mut impl Write, detail: &RunDetail, job: &JobDetail) -> io::Result<()> {
+    writeln!(out, "{} {}", console::style(&job.label).bold(), job.why())?;
+    if let Some(description) = &job.description {
         writeln!(out, "{}", description.trim())?;
     }
-    let zone = text::zone_of(report.run());
-    let row = |attempt: &Attempt| {
-        let end = attempt.end.as_ref();
+    let zone = moment::stored_zone(&detail.run.zone);
+    let row = |(owner, attempt): (&JobDetail, &AttemptDetail)| {
         let notes = [
-            attempt.child.map(|child| format!("run {child}")),
-            attempt.warned.then(|| "passed its timeout's `warn`".into()),
-            end.and_then(|end| end.reason.clone()),
+            attempt.run.map(|child| format!("run {child}")),
+            attempt.slow.then(|| "passed its timeout's `warn`".into()),
+            attempt.reason.clone(),
         ];
-        let name = if attempt.job == entry.job.key {
+        let name = if owner.label == job.label {
             attempt.number.to_string()
         } else {
-            format!("{} {}", attempt.job, attempt.number)
+            format!("{} {}", owner.label, attempt.number)
         };
-        let start = [name, text::state(attempt_state(attempt)), text::local(attempt.started, &zone)];
-        let took = units::duration(end.map_or(Time::now(), |end| end.at).since(attempt.started));
+        let start = [name, text::state(&*attempt.state), moment::local(attempt.started.0, &zone)];
+        let took = units::duration(attempt.end_or(Time::now()).since(attempt.started.0));
         start
             .into_iter()
             .chain([took])
@@ -77,7 +78,7 @@ fn job(out: &mut impl Write, report: &Report, entry: Entry) -> io::Result<()> {
             .chain([notes.into_iter().flatten().collect::<Vec<_>>().join("; ")])
             .collect()
     };
-    let rows: Vec<Vec<String>> = report.attempts_under(entry).into_iter().map(row).collect();
+    let rows: Vec<Vec<String>> = job.attempts_under().map(row).collect();
     if !rows.is_empty() {
         writeln!(out)?;
         text::table(
@@ -85,8 +86,8 @@ fn job(out: &mut impl Write, report: &Report, entry: Entry) -> io::Result<()> {
             &[vec![text::heading(["ATTEMPT", "STATE", "STARTED", "TOOK", "CPU", "MEMORY", ""])], rows].concat(),
         )?;
     }
-    if !entry.job.outputs.is_empty() {
-        writeln!(out, "\nOutputs:\n  {}", pairs(&entry.job.outputs).join("\n  "))?;
+    if !job.outputs.is_empty() {
+        writeln!(out, "\nOutputs:\n  {}", pairs(&job.outputs).join("\n  "))?;
     }
     Ok(())
 }
@@ -96,10 +97,13 @@ fn pairs(values: &Values) -> Vec<String> {
 }
 
 /// The CPU time of all these attempts, and the memory of the largest.
-fn usage(attempts: &[&Attempt]) -> [String; 2] {
-    let usages = || attempts.iter().filter_map(|attempt| attempt.end.as_ref()?.usage);
-    match usages().map(|usage| usage.peak_memory).max() {
-        Some(peak) => [units::duration(usages().map(|usage| usage.cpu).sum::<Duration>()), units::size(peak)],
-        None => Default::default(),
-    }
+fn usage(attempts: &[&AttemptDetail]) -> [String; 2] {
+    let cpu = Duration::try_from_secs_f64(attempts.iter().filter_map(|attempt| attempt.cpu_seconds).sum())
+        .unwrap_or_default();
+    attempts
+        .iter()
+        .filter_map(|attempt| attempt.peak_memory_bytes)
+        .max()
+        .map(|peak| [units::duration(cpu), units::size(peak)])
+        .unwrap_or_default()
 }

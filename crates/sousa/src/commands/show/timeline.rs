@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::Result;
-use sousa_model::{Attempt, JobState, Time, units};
+use sousa_api::{AttemptDetail, JobDetail, RunDetail};
+use sousa_model::{JobState, Time, units};
 
-use crate::report::{Entry, Reader, Report, attempt_state};
+use crate::commands::outcome::state_name;
+use crate::place::Place;
 use crate::text;
 
 const MOST_ROWS: usize = 100;
@@ -17,18 +19,18 @@ struct Row {
     cells: Vec<String>,
     is_critical: bool,
     /// Start, end and state of each attempt.
-    spans: Vec<(Time, Time, &'static str)>,
+    spans: Vec<(Time, Time, std::borrow::Cow<'static, str>)>,
 }
 
-pub fn print(out: &mut impl Write, reader: &mut Reader, report: &Report, all: bool) -> Result<()> {
+pub fn print(out: &mut impl Write, place: &Place, detail: &RunDetail, all: bool) -> Result<()> {
     let mut table = Table {
-        reader,
+        place,
         rows: Vec::new(),
         left_out: 0,
         most: if all { usize::MAX } else { MOST_ROWS },
         now: Time::now(),
     };
-    let path = table.add(report, 0, true)?;
+    table.add(detail, 0, true)?;
     let Table { mut rows, left_out, .. } = table;
 
     let axis = Axis::new(rows.iter().flat_map(|row| &row.spans).map(|&(start, end, _)| (start, end)).collect());
@@ -49,7 +51,7 @@ pub fn print(out: &mut impl Write, reader: &mut Reader, report: &Report, all: bo
         writeln!(out, "  and {left_out} more, which --all lists")?;
     }
 
-    let mut names: Vec<&str> = path.iter().map(|&task| &*report.view.workflow().tasks[task].name).collect();
+    let mut names: Vec<&str> = detail.critical_path.iter().map(String::as_str).collect();
     if names.len() > 12 && !all {
         names.splice(6..names.len() - 5, ["…"]);
     }
@@ -59,74 +61,62 @@ pub fn print(out: &mut impl Write, reader: &mut Reader, report: &Report, all: bo
     Ok(())
 }
 
-struct Table<'a, 'r> {
-    reader: &'a mut Reader<'r>,
+struct Table<'a> {
+    place: &'a Place,
     rows: Vec<Row>,
     left_out: usize,
     most: usize,
     now: Time,
 }
 
-impl Table<'_, '_> {
-    /// Adds a run's rows, with those of its sub-workflows below their callers. Gives its critical path.
-    fn add(&mut self, report: &Report, depth: usize, is_on_path: bool) -> Result<Vec<usize>> {
-        let path = report.critical_path();
-        let critical: HashSet<usize> = path.iter().copied().filter(|_| is_on_path).collect();
+impl Table<'_> {
+    /// Adds a run's rows, with those of its sub-workflows below their callers.
+    fn add(&mut self, detail: &RunDetail, depth: usize, is_on_path: bool) -> Result<()> {
+        let critical: HashSet<&String> = detail.critical_path.iter().filter(|_| is_on_path).collect();
         // Of too many, those that need attention are kept, and then those on the critical path.
-        let mut entries: Vec<(usize, Entry)> = report.entries().enumerate().collect();
-        let needs_attention = |entry: &Entry| {
-            matches!(entry.job.state, JobState::Failed | JobState::Stopped | JobState::Running | JobState::Retrying)
+        let mut jobs: Vec<(usize, &JobDetail)> = detail.jobs().enumerate().collect();
+        let needs_attention = |job: &JobDetail| {
+            matches!(job.state, JobState::Failed | JobState::Stopped | JobState::Running | JobState::Retrying)
         };
-        entries
-            .sort_by_key(|(_, entry)| (!needs_attention(entry), entry.item.is_some(), !critical.contains(&entry.task)));
-        let room = entries.len().min(self.most);
+        jobs.sort_by_key(|(_, job)| (!needs_attention(job), job.item.is_some(), !critical.contains(&job.name)));
+        let room = jobs.len().min(self.most);
         self.most -= room;
-        self.left_out += entries.drain(room..).count();
-        entries.sort_by_key(|(position, _)| *position);
-
-        let end = |attempt: &Attempt| attempt.end.as_ref().map_or(self.now, |end| end.at);
-        let mut last_item = None;
-        let rows: Vec<(Row, Entry)> = entries
-            .into_iter()
-            .map(|(_, entry)| {
-                let attempts = report.attempts_under(entry);
-                let last = attempts.iter().max_by_key(|attempt| end(attempt));
-                if entry.item.is_none() {
-                    last_item = last.map(|attempt| &attempt.job);
-                }
-                let is_critical =
-                    critical.contains(&entry.task) && (entry.item.is_none() || last_item == Some(&entry.job.key));
-                let spans: Vec<_> =
-                    attempts.iter().map(|attempt| (attempt.started, end(attempt), attempt_state(attempt))).collect();
-                let indent = "  ".repeat(depth + usize::from(entry.item.is_some()));
-                let state = if entry.job.state == JobState::Waiting && report.run().state.is_ended() {
-                    "not run"
+        self.left_out += jobs.drain(room..).count();
+        jobs.sort_by_key(|(position, _)| *position);
+        let (mut last_item, now) = (None, self.now);
+        for (_, job) in jobs {
+            if job.item.is_none() {
+                last_item =
+                    job.attempts_under().max_by_key(|(_, attempt)| attempt.end_or(now)).map(|(owner, _)| &owner.label);
+            }
+            let attempts: Vec<&AttemptDetail> = job.attempts_under().map(|(_, attempt)| attempt).collect();
+            let is_critical = critical.contains(&job.name) && (job.item.is_none() || last_item == Some(&job.label));
+            let spans: Vec<_> = attempts
+                .iter()
+                .map(|attempt| (attempt.started.0, attempt.end_or(now), attempt.state.clone()))
+                .collect();
+            let depth = depth + usize::from(job.item.is_some());
+            let cells = [
+                format!("{} {}{}", if is_critical { '*' } else { ' ' }, "  ".repeat(depth), job.label),
+                text::state(state_name(job.state, detail))
+                    + if attempts.iter().any(|attempt| attempt.slow) { ", slow" } else { "" },
+                if job.attempts.is_empty() { String::new() } else { job.attempts.len().to_string() },
+                if spans.is_empty() {
+                    String::new()
                 } else {
-                    entry.job.state.into()
-                };
-                let cells = [
-                    format!("{} {indent}{}", if is_critical { '*' } else { ' ' }, entry.job.key),
-                    text::state(state) + if attempts.iter().any(|attempt| attempt.warned) { ", slow" } else { "" },
-                    if entry.job.attempts == 0 { String::new() } else { entry.job.attempts.to_string() },
-                    if spans.is_empty() {
-                        String::new()
-                    } else {
-                        units::duration(Axis::new(spans.iter().map(|span| (span.0, span.1)).collect()).busy())
-                    },
-                ];
-                (Row { cells: cells.into_iter().chain(super::usage(&attempts)).collect(), is_critical, spans }, entry)
-            })
-            .collect();
-
-        for (row, entry) in rows {
-            let (is_critical, depth) = (row.is_critical, depth + 1 + usize::from(entry.item.is_some()));
-            self.rows.push(row);
-            if let Some(child) = entry.job.child {
-                let child = self.reader.read(child)?;
-                self.add(&child, depth, is_critical)?;
+                    units::duration(Axis::new(spans.iter().map(|span| (span.0, span.1)).collect()).busy())
+                },
+            ];
+            self.rows.push(Row {
+                cells: cells.into_iter().chain(super::usage(&attempts)).collect(),
+                is_critical,
+                spans,
+            });
+            if let Some(child) = job.run {
+                self.add(&self.place.detail(child, None, false)?, depth + 1, is_critical)?;
             }
         }
-        Ok(path)
+        Ok(())
     }
 }
 
@@ -166,9 +156,9 @@ impl Axis {
 
     fn bar(&self, row: &Row, width: usize) -> String {
         let mut states = vec![None; width];
-        for &(start, end, state) in &row.spans {
+        for &(start, end, ref state) in &row.spans {
             let first = self.column(start, width).min(width - 1);
-            states[first..self.column(end, width).clamp(first + 1, width)].fill(Some(state));
+            states[first..self.column(end, width).clamp(first + 1, width)].fill(Some(&**state));
         }
         let draw = |same: &[Option<&str>]| match same[0] {
             Some(state) => {

@@ -1,6 +1,7 @@
 use std::collections::HashMap;
+use std::fmt::Display;
 
-use sousa_model::{JobKey, Run, RunId};
+use crate::RunId;
 
 /// Names jobs by their path from one run: `load[orders]`, or `publish/notify` inside a sub-workflow.
 pub struct Labels {
@@ -13,15 +14,15 @@ impl Labels {
     }
 
     /// Runs must be added after their callers, as they are in the order of their ids.
-    pub fn add(&mut self, run: &Run) {
-        if let Some(caller) = run.parent.as_ref().and_then(|caller| self.of(caller)) {
-            self.prefixes.insert(run.id, format!("{caller}/"));
+    pub fn add(&mut self, run: RunId, parent: RunId, caller: impl Display) {
+        if let Some(caller) = self.of(parent, caller) {
+            self.prefixes.insert(run, format!("{caller}/"));
         }
     }
 
     /// Nothing for a job outside the top run and its sub-workflows.
-    pub fn of(&self, job: &JobKey) -> Option<String> {
-        Some(format!("{}{job}", self.prefixes.get(&job.run)?))
+    pub fn of(&self, run: RunId, job: impl Display) -> Option<String> {
+        Some(format!("{}{job}", self.prefixes.get(&run)?))
     }
 
     pub fn of_run(&self, run: RunId) -> Option<&str> {

@@ -1,9 +1,15 @@
 //! The commands and their options. Doc comments are the help text.
 
+mod server;
+mod set_up;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 use sousa_model::Selection;
+
+pub use server::*;
+pub use set_up::*;
 
 /// Runs a data team's jobs.
 #[derive(Parser)]
@@ -19,6 +25,12 @@ pub struct Arguments {
     /// Change a setting; `sousa config` lists them
     #[arg(short = 'D', global = true, value_name = "KEY=VALUE", display_order = 900)]
     pub settings: Vec<String>,
+    /// The server of this sign-in, or with `local` this SOUSA_HOME [default: $SOUSA_CONTEXT, or the current one]
+    #[arg(long, global = true, value_name = "NAME", display_order = 901)]
+    pub context: Option<String>,
+    /// The project on a server [default: $SOUSA_PROJECT, the context's, or `default`]
+    #[arg(long, global = true, value_name = "NAME", display_order = 902)]
+    pub project: Option<String>,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -80,12 +92,18 @@ pub enum Command {
         workflow: Option<String>,
         #[command(flatten)]
         filter: Filter,
+        /// Only runs in this state, such as queued or running
+        #[arg(long, conflicts_with = "failed")]
+        state: Option<sousa_model::RunState>,
+        /// Only the runs of this backfill
+        #[arg(long, value_name = "NUMBER")]
+        backfill: Option<i64>,
         /// Runs of sub-workflows too
         #[arg(long)]
         all: bool,
         /// How many to list
         #[arg(short = 'n', long, default_value_t = 20)]
-        limit: u32,
+        limit: usize,
         /// Print them as JSON
         #[arg(long)]
         json: bool,
@@ -112,7 +130,7 @@ pub enum Command {
         #[command(flatten)]
         options: LogOptions,
     },
-    /// Say why a run or a task is waiting, was skipped or failed
+    /// Say why a run or a task is waiting, was skipped or failed, and when a workflow next fires
     Why {
         #[command(flatten)]
         run: Which,
@@ -147,6 +165,9 @@ pub enum Command {
         again: Again,
         #[command(flatten)]
         part: Part,
+        /// On a server, also run again whatever has waited for this run
+        #[arg(long)]
+        downstream: bool,
     },
     /// Try one failed task again, while the rest of its run goes on
     Retry {
@@ -155,12 +176,16 @@ pub enum Command {
         #[command(flatten)]
         watch: Watch,
     },
-    /// Count a failed task as succeeded, so that the tasks after it can run
+    /// Count a failed task, or a wait_for that is under way, as succeeded, so that the tasks after it can run
     MarkSuccess {
         #[command(flatten)]
         target: Target,
     },
-    /// Show each setting, its value and where that comes from
+    #[command(flatten)]
+    Server(ServerCommand),
+    #[command(flatten)]
+    SetUp(SetUpCommand),
+    /// Show each setting, its value and where that comes from: a server's, or else those that hold here
     Config,
     /// Print the JSON Schema of workflow files, for editors
     Schema,
@@ -208,7 +233,7 @@ pub struct Target {
 
 #[derive(Args)]
 pub struct Again {
-    /// Use the workflow file as it is now, not as the run began with it
+    /// Use the workflow as it is now, not as the run began with it
     #[arg(long)]
     pub latest: bool,
     #[command(flatten)]
@@ -251,18 +276,8 @@ pub struct Part {
 }
 
 impl Part {
-    /// Commas separate names, except in a name that has one.
-    pub fn selection(&self, workflow: &sousa_workflow::Workflow) -> Selection {
-        let split = |text: &String| match workflow.position(text) {
-            Some(_) => vec![text.clone()],
-            None => text.split(',').map(|name| name.trim().to_owned()).collect(),
-        };
-        let names = |texts: &[String]| texts.iter().flat_map(split).collect();
-        Selection { only: names(&self.only), from: names(&self.from), to: names(&self.to) }
-    }
-
-    pub fn is_all(&self) -> bool {
-        self.only.is_empty() && self.from.is_empty() && self.to.is_empty()
+    pub fn selection(&self) -> Selection {
+        Selection { only: self.only.clone(), from: self.from.clone(), to: self.to.clone() }
     }
 }
 
@@ -280,6 +295,9 @@ pub struct Watch {
     /// Print the ended run as JSON
     #[arg(long)]
     pub json: bool,
+    /// On a server, return at once and let the run go on
+    #[arg(long, conflicts_with = "logs")]
+    pub detach: bool,
 }
 
 #[derive(Args, Default)]

@@ -28,16 +28,10 @@ pub fn start_of_last(file: &File, lines: usize, reach: u64) -> io::Result<u64> {
     Ok(floor)
 }
 
-/// The last lines of a log, made safe to show among other text. A log that does not exist has none.
-pub fn last_lines(path: &Path, lines: usize) -> Vec<String> {
-    const REACH: usize = 8 * 1024;
-    let read = || {
-        let (file, mut bytes) = (File::open(path)?, vec![0; REACH]);
-        let count = file.read_at(&mut bytes, start_of_last(&file, lines, REACH as u64)?)?;
-        io::Result::Ok(String::from_utf8_lossy(&bytes[..count]).into_owned())
-    };
-    // Of a line that redraws itself, such as a progress bar, only the last state counts.
-    let clean =
-        |line: &str| console::strip_ansi_codes(line.rsplit('\r').next().unwrap_or(line)).replace(char::is_control, " ");
-    read().unwrap_or_default().lines().map(clean).collect()
+/// The bytes of the last lines of a log, or of its last `reach` bytes if those are fewer.
+pub fn last_lines(path: &Path, lines: usize, reach: u64) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, vec![0; reach as usize]);
+    let count = file.read_at(&mut bytes, start_of_last(&file, lines, reach)?)?;
+    bytes.truncate(count);
+    Ok(bytes)
 }
