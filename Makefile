@@ -17,6 +17,7 @@ bench:
 	bench/install-peers .tools/peers
 	python3 -B bench/compare.py .tools/peers
 	python3 -B bench/scale.py .tools/peers
+	python3 -B bench/load.py .tools/peers
 
 lint: .tools/linters/ready
 	scripts/install-packages shellcheck
@@ -28,9 +29,19 @@ lint: .tools/linters/ready
 	.tools/linters/bin/mypy
 	shellcheck .ci/run scripts/* bench/install-peers
 
-test-services:
-	scripts/install-packages busybox e2fsprogs openssl python3-jsonschema python3-yaml sqlite3 strace tmux util-linux
-	$(CARGO) test --locked --package sousa --test services
+test-services: .tools/mailpit/ready .tools/schemathesis/ready
+	scripts/install-packages busybox e2fsprogs openssl postgresql python3-jsonschema python3-yaml sqlite3 strace sudo \
+		tmux util-linux
+	scripts/with-postgres $(CARGO) test --locked --package sousa --test server --test services
+
+.tools/mailpit/ready: Makefile
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/mailpit --channel conda-forge mailpit
+	touch $@
+
+.tools/schemathesis/ready: Makefile
+	python3 -m venv .tools/schemathesis
+	.tools/schemathesis/bin/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+	touch $@
 
 .tools/linters/ready: Makefile
 	python3 -m venv .tools/linters

@@ -69,6 +69,8 @@ class Run:
         }
         self.procs: list[subprocess.Popen[Any]] = []
         self.database: subprocess.Popen[Any] | None = None
+        # When the first of the contender's own processes was started.
+        self.started: float | None = None
 
     def call(self, *argv: str | Path, **kw: Any) -> float:
         """Runs a command to its end, and gives the seconds that it took."""
@@ -81,8 +83,19 @@ class Run:
         return subprocess.Popen(list(argv), env=self.env, cwd=self.dir, stderr=self.log, start_new_session=True, **kw)
 
     def spawn(self, *argv: str | Path, **kw: Any) -> subprocess.Popen[Any]:
+        self.started = self.started or time.perf_counter()
         self.procs.append(self.popen(argv, **kw))
         return self.procs[-1]
+
+    def memory(self) -> float:
+        """MiB that all its processes hold, its database's too, with the pages that they share counted once."""
+        roots = [proc.pid for proc in [self.database, *self.procs] if proc and proc.poll() is None]
+        kib = 0
+        for pid in family(roots):
+            with contextlib.suppress(OSError):
+                lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+                kib += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+        return kib / 1024
 
     def wait(self, probe: Callable[[], T], every: float = 0.02) -> T:
         while True:

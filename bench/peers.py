@@ -15,6 +15,7 @@ from datetime import datetime
 from typing import Any
 
 from harness import HERE, SLOTS, SOUSA, Go, Run, free_port, workflow
+from server import Server
 
 GRAPHS = [("chain", 1), ("chain", 1000), ("fan-out", 5000)]
 # Temporal refuses more than 2,000 pending activities.
@@ -32,6 +33,30 @@ def sousa(run: Run) -> Go:
         return run.call(SOUSA, "run", "w.yaml", f"--slots={SLOTS}")
 
     return go
+
+
+def served(run: Run, *, postgres: bool) -> Go:
+    """From the API call that starts a run to the reply that it has succeeded."""
+    server = Server(run, postgres=postgres)
+    server.start()
+
+    def go(shape: str, n: int) -> float:
+        server.apply({"w": workflow(shape, n)})
+        start = time.perf_counter()
+        state = server.trigger("w", "?wait=1m")["state"]
+        if state != "succeeded":
+            raise RuntimeError(f"the run is {state}")
+        return time.perf_counter() - start
+
+    return go
+
+
+def serve(run: Run) -> Go:
+    return served(run, postgres=False)
+
+
+def serve_postgres(run: Run) -> Go:
+    return served(run, postgres=True)
 
 
 def make(run: Run) -> Go:

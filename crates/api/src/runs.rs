@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sousa_model::{AttemptId, BackfillId, JobState, RunId, RunState, Selection, Time};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Backfill, Stamp};
+use crate::{Backfill, Refusal, Stamp};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RunSummary {
@@ -243,6 +243,21 @@ pub struct Rerun {
 pub struct JobChoice {
     /// `task`, `task[item]` or `task/inner`.
     pub task: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResumeMany {
+    pub runs: Vec<RunId>,
+    #[serde(default)]
+    pub with: Resume,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct ResumedMany {
+    pub resumed: Vec<Steered>,
+    /// Why each of the others was not, by its number.
+    pub refused: BTreeMap<String, Refusal>,
 }
 
 /// A run after it was steered.

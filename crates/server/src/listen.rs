@@ -1,6 +1,7 @@
 //! Accepts connections by TCP, with or without TLS, and on the home's socket.
 
 use std::net::IpAddr;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,20 +72,20 @@ impl Listeners {
         let (router, shutdown) = (crate::routes::router(app.clone()), GracefulShutdown::new());
         loop {
             let accepted = tokio::select! {
-                accepted = tcp.accept() => accepted.map(|(stream, from)| {
+                accepted = tcp.accept() => accepted.and_then(|(stream, from)| {
                     let _ = stream.set_nodelay(true);
                     let (router, peer, watcher) = (router.clone(), Peer::Network(from.ip()), shutdown.watcher());
-                    match tls.clone() {
-                        Some(tls) => tokio::spawn(async move {
-                            if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
-                                converse(stream, router, peer, watcher).await;
-                            }
-                        }),
-                        None => tokio::spawn(converse(stream, router, peer, watcher)),
-                    }
+                    let (socket, tls) = (stream.as_fd().try_clone_to_owned()?, tls.clone());
+                    Ok(tokio::spawn(async move {
+                        let Some(tls) = tls else { return converse(stream, socket, router, peer, watcher).await };
+                        if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
+                            converse(stream, socket, router, peer, watcher).await;
+                        }
+                    }))
                 }),
-                accepted = local.accept() => accepted.map(|(stream, _)| {
-                    tokio::spawn(converse(stream, router.clone(), Peer::Home, shutdown.watcher()))
+                accepted = local.accept() => accepted.and_then(|(stream, _)| {
+                    let socket = stream.as_fd().try_clone_to_owned()?;
+                    Ok(tokio::spawn(converse(stream, socket, router.clone(), Peer::Home, shutdown.watcher())))
                 }),
                 _ = interrupt.recv() => break,
                 _ = terminate.recv() => break,
@@ -105,8 +106,10 @@ impl Listeners {
     }
 }
 
+/// `socket` is a second handle on the one below `stream`.
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    socket: OwnedFd,
     router: Router,
     peer: Peer,
     watcher: Watcher,
@@ -118,6 +121,13 @@ async fn converse(
         .serve_connection(TokioIo::new(stream), service);
     // A client that goes away is no news.
     let _ = watcher.watch(connection).await;
+    // One whose upload was refused is still sending, and would see a broken pipe instead of the reason.
+    let socket = std::os::unix::net::UnixStream::from(socket);
+    if let Ok(mut socket) =
+        socket.shutdown(std::net::Shutdown::Write).and_then(|()| tokio::net::UnixStream::from_std(socket))
+    {
+        let _ = tokio::time::timeout(PATIENCE, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await;
+    }
 }
 
 fn tls(settings: &Settings) -> std::result::Result<Option<TlsAcceptor>, String> {

@@ -45,5 +45,20 @@ pub fn complete(document: utoipa::openapi::OpenApi) -> String {
             operation["responses"]["503"] = refusal("The database or another service cannot be used.");
         }
     }
+    open_up(&mut document);
     document.to_string()
+}
+
+/// A part of an `allOf` must allow the fields of the other parts.
+fn open_up(schema: &mut Value) {
+    for part in
+        schema.get_mut("allOf").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+    {
+        part.remove("additionalProperties");
+    }
+    match schema {
+        Value::Object(fields) => fields.values_mut().for_each(open_up),
+        Value::Array(items) => items.iter_mut().for_each(open_up),
+        _ => {}
+    }
 }

@@ -45,6 +45,8 @@ pub fn become_(name: &str) -> io::Result<Vec<(String, String)>> {
     }
     // Its jobs share its account, and must not read its memory or take its handles.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    // Nor get what was left open when the server was started.
+    close_fds::set_fds_cloexec(3, &[]);
     let home = user.home_dir().to_string_lossy();
     let own = [("PATH", PATH), ("HOME", &home), ("USER", name), ("LOGNAME", name), ("LANG", "C.UTF-8")];
     Ok(own.map(|(name, value)| (name.to_owned(), value.to_owned())).into())

@@ -11,7 +11,7 @@ pub struct Alerts {
     /// Channels by name, and mail addresses.
     to: Many<Text>,
     /// By default, all but success.
-    on: Option<Many<Occasion>>,
+    events: Option<Many<Occasion>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::IntoStaticStr)]
@@ -32,7 +32,7 @@ impl Occasion {
 
 impl From<Text> for Alerts {
     fn from(to: Text) -> Alerts {
-        Alerts { to: Many(vec![to]), on: None }
+        Alerts { to: Many(vec![to]), events: None }
     }
 }
 
@@ -42,6 +42,6 @@ impl Alerts {
     }
 
     pub fn covers(&self, occasion: Occasion) -> bool {
-        self.on.as_ref().map_or(occasion.is_told_by_default(), |on| on.0.contains(&occasion))
+        self.events.as_ref().map_or(occasion.is_told_by_default(), |events| events.0.contains(&occasion))
     }
 }

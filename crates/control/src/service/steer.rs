@@ -1,13 +1,13 @@
 //! Starting and steering a server's runs.
 
-use sousa_api::{Rerun, Resume, RunSummary, Steered};
+use sousa_api::{Rerun, Resume, ResumeMany, ResumedMany, RunSummary, Steered};
 use sousa_model::{Command, ProjectId, Remedy, Run, RunId, RunState, Trigger, Values};
 use sousa_params::moment;
 use sousa_scheduler::{Restart, Scope, Tree};
 
 use super::Turn;
 use crate::{
-    Result, catalog, check_params, conflict, documents, find, find_root, invalid, load_tree, runs, split_names,
+    Error, Result, catalog, check_params, conflict, documents, find, find_root, invalid, load_tree, runs, split_names,
 };
 
 impl Turn<'_> {
@@ -72,6 +72,28 @@ impl Turn<'_> {
     }
 
     pub fn resume(&mut self, id: RunId, request: Resume) -> Result<Steered> {
+        let (run, notes) = self.put_back(id, request)?;
+        Ok(Steered { notes, ..self.steered(&run)? })
+    }
+
+    /// All are back in line before any starts, so that none fails again for want of another.
+    pub fn resume_many(&mut self, ResumeMany { runs, with }: ResumeMany) -> Result<ResumedMany> {
+        let (mut many, mut back) = (ResumedMany::default(), Vec::new());
+        for id in runs {
+            match self.put_back(id, with.clone()) {
+                Ok(run) => back.push(run),
+                Err(Error::Refused(refusal)) => _ = many.refused.insert(id.to_string(), refusal),
+                Err(error) => return Err(error),
+            }
+        }
+        for (run, notes) in back {
+            many.resumed.push(Steered { notes, ..self.steered(&run)? });
+        }
+        Ok(many)
+    }
+
+    /// Gives the run as it was, and what there is to say.
+    fn put_back(&mut self, id: RunId, request: Resume) -> Result<(Run, Vec<String>)> {
         let run = self.own(id)?;
         let mut notes = Vec::new();
         match run.state {
@@ -87,7 +109,7 @@ impl Turn<'_> {
                 self.planner.amend(tree, changes, &mut self.book)?;
             }
         }
-        Ok(Steered { notes, ..self.steered(&run)? })
+        Ok((run, notes))
     }
 
     /// `may_run` tells in which projects the caller may start runs downstream.

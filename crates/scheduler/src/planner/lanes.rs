@@ -123,27 +123,40 @@ impl Planner {
         groups.flat_map(|(&other, places)| places.iter().map(move |&place| (other, place)))
     }
 
-    /// The run under way that keeps one in line from starting.
+    /// The first of a backfill's runs under way that `count`, if there are as many of those as it runs at once.
+    fn fills_backfill(&self, name: &Name, batch: Option<Batch>, count: impl Fn(Place) -> bool + Copy) -> Option<Place> {
+        let mut own = self.lanes.all.get(name)?.active.get(&batch)?.iter().copied().filter(move |&place| count(place));
+        own.clone().nth(batch?.parallel as usize - 1).and_then(|_| own.next())
+    }
+
+    /// The run that keeps one in line from starting.
     fn blocker(&self, name: &Name, batch: Option<Batch>, (time, _): Place) -> Option<RunId> {
-        let own = batch.and_then(|batch| {
-            self.lanes.all[name].active.get(&Some(batch)).filter(|own| own.len() >= batch.parallel as usize)
-        });
         let gives_way = |other: Option<Batch>, (own_time, id): Place| {
             (other != batch || time < own_time) && self.scheduler.is_only_waiting(id)
         };
         let rival =
             || self.rivals(name, batch).find(|&(other, place)| !gives_way(other, place)).map(|(_, place)| place);
-        own.and_then(|own| own.first().copied()).or_else(rival).map(|(_, id)| id)
+        // The runs of a parallel backfill would otherwise hand over to each other, and never let a scheduled one in.
+        let ahead = || {
+            let first = batch
+                .and(self.lanes.all[name].queued.get(&None)?.first())
+                .filter(|_| self.overlap(name) != Overlap::Parallel)?;
+            self.rivals(name, None).all(|(other, _)| other.is_some()).then_some(*first)
+        };
+        self.fills_backfill(name, batch, |place| !gives_way(batch, place))
+            .or_else(rival)
+            .or_else(ahead)
+            .map(|(_, id)| id)
     }
 
     /// The run that this one has given way to, and that is at work, or is about to be.
     pub(super) fn gave_way_to(&self, root: RunId, released: &BTreeSet<RunId>) -> Option<RunId> {
         let run = self.scheduler.live(root)?;
         let name = name_of(run)?;
-        let mut others = self.rivals(&name, run.batch()).map(|(_, (_, id))| id).filter(|&id| id != root);
-        others
-            .find(|id| released.contains(id) || !self.scheduler.is_only_waiting(*id))
-            .filter(|_| self.scheduler.is_only_waiting(root))
+        let is_at_work = |(_, id): Place| id != root && (released.contains(&id) || !self.scheduler.is_only_waiting(id));
+        let rival = self.rivals(&name, run.batch()).map(|(_, place)| place).find(|&place| is_at_work(place));
+        let other = rival.or_else(|| self.fills_backfill(&name, run.batch(), is_at_work));
+        other.map(|(_, id)| id).filter(|_| self.scheduler.is_only_waiting(root))
     }
 
     pub(super) fn admit(&mut self, ledger: &mut dyn Ledger) -> Planned<()> {

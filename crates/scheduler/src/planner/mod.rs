@@ -134,15 +134,15 @@ impl Planner {
     /// Stores the changes of a remedy or a restart. A live run takes them at once, and any other waits for its turn.
     pub fn amend(&mut self, mut tree: Tree, mut changes: Vec<Change>, ledger: &mut dyn Ledger) -> Planned<()> {
         let run = &mut tree.runs.get_mut(&tree.root).expect("a tree holds its root").run;
-        if self.scheduler.live(run.id).is_some() {
-            self.events.push(Event::Open(tree));
-        } else if !run.state.is_ended() {
+        let is_live = self.scheduler.live(run.id).is_some();
+        if !is_live && !run.state.is_ended() {
             run.state = RunState::Queued;
             self.lanes.add(run);
-            changes.push(Change::Run(run.clone().into()));
-        } else {
-            self.watches.look_at(run);
         }
+        // The states that it has passed through on the way were never its own.
+        changes.retain(|change| !matches!(change, Change::Run(other) if other.id == run.id));
+        changes.push(Change::Run(run.clone().into()));
+        self.events.extend(is_live.then_some(Event::Open(tree)));
         self.record(changes, ledger)
     }
 

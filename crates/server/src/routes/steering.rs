@@ -4,7 +4,10 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sousa_api::{Code, IDEMPOTENCY_KEY, JobChoice, Rerun, Resume, RunSummary, Steered, Trigger, WaitQuery};
+use sousa_api::{
+    Code, IDEMPOTENCY_KEY, JobChoice, LARGEST_PAGE, Rerun, Resume, ResumeMany, ResumedMany, RunSummary, Steered,
+    Trigger, WaitQuery,
+};
 use sousa_control::{Result, Turn};
 use sousa_model::{Command, Remedy, RunId};
 use sousa_store::Audited;
@@ -12,7 +15,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use super::runs::{after_end, patience};
-use crate::access::{Access, Halt, Start};
+use crate::access::{Access, Caller, Halt, Start};
 use crate::app::{Answer, State};
 use crate::extract::{Body, Key, Last, Query};
 
@@ -22,6 +25,7 @@ pub fn routes() -> Routes {
         .routes(routes!(stop))
         .routes(routes!(pause))
         .routes(routes!(resume))
+        .routes(routes!(resume_many))
         .routes(routes!(rerun))
         .routes(routes!(retry))
         .routes(routes!(mark_success))
@@ -117,6 +121,28 @@ async fn resume(
     Body(request): Body<Resume>,
 ) -> Answer<Json<Steered>> {
     once(&app, access.deed("resume", id), key, request, move |turn, request, _| turn.resume(RunId(id), request)).await
+}
+
+/// Resume up to 1000 runs together, so that those which wait for others of them do not fail again.
+#[utoipa::path(post, path = "/resume", tag = "work", request_body = ResumeMany, responses((status = 200, body = ResumedMany)))]
+async fn resume_many(
+    app: State,
+    caller: Caller,
+    key: Key,
+    Body(request): Body<ResumeMany>,
+) -> Answer<Json<ResumedMany>> {
+    if request.runs.len() > LARGEST_PAGE {
+        return Err(Code::TooLarge
+            .because(format!("that is more than {LARGEST_PAGE} runs; resume them in parts"))
+            .at("runs")
+            .into());
+    }
+    let (catalog, deed) = (app.service.catalog(), caller.deed("resume", sousa_model::listed(&request.runs)));
+    once(&app, deed, key, request, move |turn, request, _| {
+        request.runs.iter().try_for_each(|&run| caller.project_of::<Start>(turn.store(), &catalog, run).map(drop))?;
+        turn.resume_many(request)
+    })
+    .await
 }
 
 /// Run the tasks of an ended run again.

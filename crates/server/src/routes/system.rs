@@ -137,7 +137,7 @@ async fn back_up(app: State, Admin(caller): Admin) -> Answer<Response> {
 }
 
 /// Replace everything with a backup. Schedules are then held, and runs that had not ended are stopped.
-#[utoipa::path(put, path = "/backup", tag = "system", params(RestoreQuery), request_body(content = String, content_type = "application/x-tar"), responses((status = 200, body = Restored)))]
+#[utoipa::path(put, path = "/backup", tag = "system", params(RestoreQuery), request_body(content = String, content_type = "application/octet-stream"), responses((status = 200, body = Restored)))]
 async fn restore(
     app: State,
     Admin(caller): Admin,

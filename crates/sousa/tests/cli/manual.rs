@@ -8,7 +8,11 @@ use std::path::PathBuf;
 
 use sousa_model::settings::DECLARATIONS;
 
+use crate::support::serve::Server;
 use crate::support::{Place, Said, repository};
+
+/// These pages get a server of their own, at `$URL`.
+const SERVED: [&str; 6] = ["access.md", "alerts.md", "api.md", "projects.md", "schedules.md", "server.md"];
 
 fn pages() -> Vec<PathBuf> {
     fs::read_dir(repository().join("docs"))
@@ -31,7 +35,8 @@ fn matches(pattern: &str, line: &str) -> bool {
 fn the_examples_in_every_page_work() {
     let mut commands = 0;
     for page in pages() {
-        let place = Place::new("");
+        let (server, alone) = (SERVED.iter().any(|name| page.ends_with(name)).then(Server::new), Place::new(""));
+        let (place, url) = server.as_ref().map_or((&alone, ""), |server| (&server.place, &server.url));
         Said::of(place.program("cp").arg("-r").arg(repository().join("examples")).arg(".")).exits(0);
         for (language, block) in fs::read_to_string(&page)
             .unwrap()
@@ -52,7 +57,8 @@ fn the_examples_in_every_page_work() {
             for example in format!("\n{block}").split("\n$ ").skip(1).filter(|_| language == "console") {
                 let mut lines = example.lines();
                 let command = lines.next().unwrap();
-                let printed = Said::of(place.program("bash").args(["-c", &format!("exec 2>&1; {command}")])).out;
+                let printed =
+                    Said::of(place.program("bash").env("URL", url).args(["-c", &format!("exec 2>&1; {command}")])).out;
                 let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
                 for pattern in lines.map(squeeze).filter(|pattern| !pattern.is_empty()) {
                     assert!(
@@ -76,16 +82,17 @@ fn the_manual_names_every_key_option_and_setting() {
     for key in objects.filter_map(|object| object["properties"].as_object()).flat_map(|properties| properties.keys()) {
         assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("{key}:")), "the key {key}");
     }
-    let help = place.sousa("--help").out;
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    for command in commands
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-    {
-        assert!(manual.contains(&format!("`sousa {command}")), "the command {command}");
+    let mut commands = vec![String::new()];
+    while let Some(command) = commands.pop() {
+        let help = place.sousa(&format!("{command} --help")).out;
+        let inner = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let inner = inner.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+        commands.extend(inner.filter(|name| *name != "help").map(|name| format!("{command} {name}")));
+        let is_plain =
+            command.matches(' ').count() == 2 && (command.ends_with(" list") || command.ends_with(" remove"));
+        assert!(is_plain || manual.contains(&format!("sousa{command}")), "the command{command}");
         for option in
-            place.sousa(&format!("{command} --help")).out.split([' ', ',', '\n']).filter(|word| word.starts_with("--"))
+            help.split([' ', ',', '\n', '[', ';']).filter(|word| word.starts_with("--") && *word != "--version")
         {
             assert!(manual.contains(option), "the option {option}");
         }

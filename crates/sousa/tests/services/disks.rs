@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::{Place, Said, gate};
 
 /// Runs a script with mounts and processes of its own, all of which go when it ends.
-fn isolated(place: &Place, script: &str) -> Said {
+pub fn isolated(place: &Place, script: &str) -> Said {
     let script = format!(
         "set -eu; mkdir -p home; exits() {{ code=$1; shift; \"$@\" && got=0 || got=$?; [ $got = $code ]; }}\n{script}"
     );
@@ -108,4 +108,23 @@ fn a_step_costs_one_sync() {
         place.read("calls").lines().filter(|line| line.contains("sync(")).count()
     };
     assert_eq!(syncs(60) - syncs(20), 40);
+}
+
+#[test]
+fn a_server_whose_disk_fills_up_goes_on_by_itself() {
+    let place =
+        Place::new(&chain(30, "cat /dev/zero > $SOUSA_HOME/filler || true").replace(">> ran", ">> $SOUSA_HOME/../ran"));
+    isolated(
+        &place,
+        r#"
+        mount -t tmpfs -o size=8m tmpfs home
+        sousa serve --listen 127.0.0.1:0 2> log &
+        until grep -q ready log; do sleep 0.02; done
+        sousa apply w.yaml; sousa trigger w
+        until grep -q 'cannot schedule' log; do sleep 0.02; done
+        [ "$(curl -s -o /dev/null -w '%{http_code}' --unix-socket home/server.sock http://sousa/healthz)" = 503 ]
+        rm home/filler
+        until sousa runs | grep -q succeeded; do sleep 0.1; done"#,
+    );
+    assert_eq!(place.read("ran"), once_each(30));
 }

@@ -4,4 +4,8 @@
 mod support;
 
 mod disks;
+mod fuzz;
+mod mail;
+mod postgres;
+mod tenants;
 mod tools;

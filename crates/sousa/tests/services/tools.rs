@@ -1,6 +1,14 @@
 //! sousa beside other programs: a terminal, a TLS server, other shells and a schema validator.
 
+use crate::support::serve::Server;
 use crate::support::{Place, Said, gate, http_server, is_alive, repository, wait_until};
+
+/// Writes `cert` and `key`, for 127.0.0.1.
+fn certify(place: &Place) {
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost \
+                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    Said::of(place.program("openssl").args(request.split_whitespace())).exits(0);
+}
 
 #[test]
 fn a_terminal_shows_live_progress_and_ctrl_c_stops_the_run() {
@@ -23,9 +31,7 @@ fn a_terminal_shows_live_progress_and_ctrl_c_stops_the_run() {
 #[test]
 fn https_trusts_only_the_machines_certificates() {
     let place = Place::new("");
-    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=localhost \
-                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    Said::of(place.program("openssl").args(request.split_whitespace())).exits(0);
+    certify(&place);
     let (_server, port) = http_server(&place, &["cert", "key"]);
     place
         .write("w.yaml", format!("tasks: {{t: {{http: 'https://127.0.0.1:{port}/'}}}}"))
@@ -77,4 +83,19 @@ fn a_validator_accepts_the_manuals_files_by_the_schema_and_rejects_mistakes() {
     ] {
         validate(mistake).exits(1).says("ValidationError");
     }
+}
+
+#[test]
+fn a_server_speaks_tls_and_a_client_checks_it() {
+    let place = Place::new("");
+    certify(&place);
+    place.sousa("serve -D tls.key=key").exits(2).says("set both");
+    place.sousa("serve -D tls.key=cert -D tls.certificate=cert").exits(2).says("give a PEM file");
+    let (server, laptop) = (Server::on(place, None, "-D tls.certificate=cert -D tls.key=key"), Place::new(""));
+    let runs = format!("SOUSA_SERVER={} SOUSA_TOKEN={} sousa runs", server.url, server.token);
+    // A client that never says anything holds no other up.
+    let _silent = std::net::TcpStream::connect(server.url.trim_start_matches("https://")).unwrap();
+    laptop.shell(&runs).exits(2).says("SSL_CERT_FILE");
+    laptop.shell(&format!("SSL_CERT_FILE={} {runs}", server.path("cert").display())).exits(0);
+    laptop.shell(&runs.replace("https", "http")).exits(2).says("no answer");
 }

@@ -1,6 +1,8 @@
 //! A folder with a home of its own, in which the real binary is run.
 #![allow(dead_code, reason = "each test target uses its own part")]
 
+pub mod serve;
+
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};

@@ -7,7 +7,9 @@ use std::num::NonZeroU32;
 use anyhow::{Result, bail};
 use reqwest::Method;
 use reqwest::blocking::Response;
-use sousa_api::{EventQuery, JobChoice, Rerun, Resume, RunSummary, Steered, WaitQuery};
+use sousa_api::{
+    EventQuery, JobChoice, LARGEST_PAGE, Rerun, Resume, ResumeMany, ResumedMany, RunSummary, Steered, WaitQuery,
+};
 use sousa_control::Observer;
 use sousa_model::{AttemptId, Remedy, RunId, RunState, listed};
 
@@ -168,16 +170,20 @@ pub fn resume(setup: &Setup, client: &Client, run: &RunSummary, again: &Again) -
 pub fn resume_many(setup: &Setup, client: &Client, runs: &[RunSummary], again: &Again) -> Result<Vec<RunId>> {
     client.announce(Some(&listed(runs.iter().filter_map(|run| run.project.as_ref()).collect::<BTreeSet<_>>())));
     let (request, mut resumed, mut failed) = (resumption(setup, again)?, Vec::new(), Vec::new());
-    for run in runs {
-        match start_again(client, run.id, "resume", &request) {
-            Ok(_) => {
-                run::say_start(run, &again.watch, ", resumed");
-                resumed.push(run.id);
-            }
-            Err(error) => {
-                text::say(&format!("error: {error}"));
-                failed.push(run.id);
-            }
+    for part in runs.chunks(LARGEST_PAGE) {
+        let many: ResumedMany = client.start(
+            "/resume",
+            &ResumeMany { runs: part.iter().map(|run| run.id).collect(), with: request.clone() },
+            None,
+        )?;
+        for Steered { run, notes, .. } in many.resumed {
+            run::say_start(&run, &again.watch, ", resumed");
+            notes.iter().for_each(|note| text::warn(note));
+            resumed.push(run.id);
+        }
+        for (run, refusal) in part.iter().filter_map(|run| Some((run, many.refused.get(&run.id.to_string())?))) {
+            text::say(&format!("error: {refusal}"));
+            failed.push(run.id);
         }
     }
     if !again.watch.detach {
