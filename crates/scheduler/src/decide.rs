@@ -163,7 +163,7 @@ impl Scheduler {
         self.clear_run_timers(id);
         let run = self.runs.remove(&id).expect("the run is live");
         match run.caller {
-            Some((caller, _)) => self.call_ended(caller, run),
+            Some((caller, _)) => self.call_ended(caller, *run),
             None => self.dormant.retain(|_, stored| stored.run.root != id),
         }
     }

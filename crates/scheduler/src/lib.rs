@@ -27,6 +27,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use sousa_model::{
     AttemptId, Change, Command, DefinitionId, JobKey, NextIds, Report, Run, RunId, RunState, Settings, Stored, Time,
     WorkflowId,
@@ -138,7 +139,7 @@ pub struct Scheduler {
     settings: Settings,
     boot: Arc<str>,
     now: Time,
-    runs: BTreeMap<RunId, LiveRun>,
+    runs: FxHashMap<RunId, Box<LiveRun>>,
     /// Sub-workflows that ended without succeeding, which a retry will carry on.
     dormant: BTreeMap<RunId, Stored>,
     catalog: Arc<Catalog>,
@@ -146,7 +147,7 @@ pub struct Scheduler {
     is_rehearsal: bool,
     queue: Queue,
     timers: BTreeSet<(Time, Timer)>,
-    open_attempts: BTreeMap<AttemptId, JobRef>,
+    open_attempts: FxHashMap<AttemptId, JobRef>,
 
     todo: VecDeque<Todo>,
     /// Runs that may have come to their end.
@@ -162,13 +163,13 @@ impl Scheduler {
             settings,
             boot: boot.into(),
             now: Time::default(),
-            runs: BTreeMap::new(),
+            runs: FxHashMap::default(),
             dormant: BTreeMap::new(),
             catalog: Arc::default(),
             is_rehearsal: false,
             queue: Queue::default(),
             timers: BTreeSet::new(),
-            open_attempts: BTreeMap::new(),
+            open_attempts: FxHashMap::default(),
 
             todo: VecDeque::new(),
             touched: BTreeSet::new(),

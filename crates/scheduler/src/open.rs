@@ -74,7 +74,7 @@ impl Scheduler {
             (0..run.nodes.len()).filter(|&task| run.nodes[task].pending == 0).map(|task| Todo::Visit(id, task)),
         );
         self.touched.insert(id);
-        self.runs.insert(id, run);
+        self.runs.insert(id, run.into());
         self.set_run_timers(id);
 
         for job in under_way {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use sousa_model::{AttemptId, JobState, ProjectId, RunId, RunState, Time, counted};
 use sousa_workflow::Priority;
 
@@ -36,7 +37,7 @@ pub struct Queue {
     /// Set aside until that limit has room, so that they neither hold others up nor are looked at again and again.
     parked: BTreeMap<Limit, BTreeSet<Ticket>>,
     /// The open attempts that hold a slot. Usage is the size of these sets, so it cannot leak.
-    on_worker: BTreeMap<AttemptId, Vec<Limit>>,
+    on_worker: FxHashMap<AttemptId, Vec<Limit>>,
     holders: BTreeMap<Limit, BTreeSet<AttemptId>>,
 }
 
@@ -129,7 +130,8 @@ impl Scheduler {
         let run = &self.runs[&job.run];
         let (Some(project), needs) = (run.record.project, &run.task(job.task).needs) else { return Vec::new() };
         let named = [needs.worker_group.clone().map(Limit::Group), needs.pool.clone().map(Limit::Pool)];
-        named.into_iter().flatten().chain([Limit::Project(project), Limit::Run(run.record.root)]).collect()
+        let own = self.runs[&run.record.root].record.slots.map(|_| Limit::Run(run.record.root));
+        named.into_iter().chain([Some(Limit::Project(project)), own]).flatten().collect()
     }
 
     fn capacity(&self, limit: &Limit) -> usize {

@@ -71,21 +71,25 @@ impl Store {
         };
         let mut runs: Vec<Run> = Vec::new();
         for (project, state) in projects.iter().flat_map(|project| states.iter().map(move |state| (project, state))) {
-            let is_rare = state.as_ref().is_some_and(|state| state.0 != RunState::Succeeded);
+            // See the indexes.
+            let id = match (filter.backfill, &filter.workflow, state) {
+                (Some(_), ..) => "(id | 0)",
+                (_, None, None) => "(id + 0)",
+                (_, Some(_), None) => "(id - 0)",
+                (_, None, Some(_)) => "(id * 1)",
+                (_, Some(_), Some(_)) => "(id / 1)",
+            };
+            let range = format!("project = ? AND {id} >= ? AND {id} < ? AND created + 0 >= ?");
             let terms = [
-                (
-                    "project = ? AND id >= ? AND id < ? AND created + 0 >= ?",
-                    Some(values![project, first, before, since].to_vec()),
-                ),
+                (&*range, Some(values![project, first, before, since].to_vec())),
                 ("workflow = ?", filter.workflow.as_ref().map(|name| vec![name.bind()])),
                 ("state = ?", state.as_ref().map(|state| vec![state.bind()])),
-                ("state <> 'succeeded'", is_rare.then(Vec::new)),
                 ("backfill = ?", filter.backfill.as_ref().map(|id| vec![id.bind()])),
                 ("id - root = 0", (!filter.with_sub_workflows).then(Vec::new)),
             ];
             let (terms, values): (Vec<&str>, Vec<_>) =
                 terms.into_iter().filter_map(|(term, values)| Some((term, values?))).unzip();
-            let sql = format!("SELECT {RUN} FROM runs WHERE {} ORDER BY id DESC LIMIT ?", terms.join(" AND "));
+            let sql = format!("SELECT {RUN} FROM runs WHERE {} ORDER BY {id} DESC LIMIT ?", terms.join(" AND "));
             runs.extend(self.db.all(&sql, &[values.concat(), vec![limit.bind()]].concat(), rows::run)?);
             runs.sort_by_key(|run| Reverse(run.id));
             runs.truncate(limit);
@@ -137,7 +141,7 @@ impl Store {
     /// How long each task took on average in a workflow's last ten successful runs.
     pub fn durations(&self, project: ProjectId, workflow: &str) -> Result<Vec<(String, Duration)>> {
         let sql = "SELECT task, CAST(avg(ended - started) AS BIGINT) FROM attempts WHERE outcome = 'succeeded' AND run IN \
-            (SELECT id FROM runs WHERE project = ? AND workflow = ? AND state = 'succeeded' ORDER BY id DESC LIMIT 10) \
+            (SELECT id FROM runs WHERE project = ? AND workflow = ? AND state = 'succeeded' ORDER BY id / 1 DESC LIMIT 10) \
             GROUP BY task";
         self.db.all(sql, values![project, workflow], |row| Ok((row.next()?, Time(row.next()?).since(Time(0)))))
     }
@@ -145,7 +149,7 @@ impl Store {
     /// A run and those of its sub-workflows, oldest first.
     pub fn family(&self, root: RunId) -> Result<Vec<Run>> {
         let inner = self.db.all(
-            &format!("SELECT {RUN} FROM runs WHERE root = ? AND id <> root ORDER BY id"),
+            &format!("SELECT {RUN} FROM runs WHERE root = ? AND id <> root ORDER BY id + 0"),
             values![root],
             rows::run,
         )?;
@@ -167,7 +171,7 @@ impl Store {
     /// Those that came after `after`, oldest first.
     pub fn attempts(&self, run: RunId, after: AttemptId) -> Result<Vec<Attempt>> {
         self.db.all(
-            &format!("SELECT {ATTEMPT} FROM attempts WHERE run = ? AND id > ? ORDER BY id"),
+            &format!("SELECT {ATTEMPT} FROM attempts WHERE run = ? AND id + 0 > ? ORDER BY id + 0"),
             values![run, after],
             rows::attempt,
         )

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 use sousa_model::{Cursor, RunState, Time, Trigger, WorkflowId};
 use sousa_workflow::{Missed, Timetable};
@@ -20,7 +21,7 @@ pub struct Clocks {
     /// No logical time from here on is fired or looked at.
     end: Time,
     cursors: BTreeMap<WorkflowId, Cursor>,
-    running: BTreeMap<WorkflowId, (Arc<Listed>, Timetable)>,
+    running: FxHashMap<WorkflowId, (Arc<Listed>, Timetable)>,
     fires: BTreeSet<(Time, WorkflowId)>,
     /// Each with the logical time that it is for.
     deadlines: BTreeSet<(Time, WorkflowId, Time)>,
@@ -28,7 +29,13 @@ pub struct Clocks {
 
 impl Clocks {
     pub fn new(cursors: BTreeMap<WorkflowId, Cursor>) -> Clocks {
-        Clocks { end: Time::MAX, cursors, running: BTreeMap::new(), fires: BTreeSet::new(), deadlines: BTreeSet::new() }
+        Clocks {
+            end: Time::MAX,
+            cursors,
+            running: FxHashMap::default(),
+            fires: BTreeSet::new(),
+            deadlines: BTreeSet::new(),
+        }
     }
 
     pub fn next_due(&self) -> Option<Time> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use sousa_model::{
     AttemptId, Change, Cursor, JobState, NextIds, Past, ProjectId, Run, RunId, RunState, Time, WorkflowId,
 };
@@ -15,10 +16,11 @@ const ASSUMED: RunId = RunId(0);
 pub struct Memory {
     catalog: Arc<Catalog>,
     from: Time,
-    /// The workflows that are played. Any other that exists is taken to succeed on time.
-    played: HashSet<WorkflowId>,
+    /// Whether any workflow is off, and so is not played but taken to succeed on time.
+    has_others: bool,
     watched_tasks: HashSet<String>,
-    runs: HashMap<ProjectId, HashMap<String, BTreeMap<(Time, RunId), Past>>>,
+    /// Each workflow's in the order of their logical times.
+    runs: FxHashMap<ProjectId, FxHashMap<String, Vec<Past>>>,
     tasks: HashMap<(RunId, Arc<str>), JobState>,
     pub queued: BTreeMap<RunId, Run>,
     pub ids: NextIds,
@@ -26,35 +28,35 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(catalog: Arc<Catalog>, from: Time) -> Memory {
-        let played = catalog.workflows().filter(|listed| listed.is_on).map(|listed| listed.id).collect();
         let watched_tasks = catalog
             .workflows()
             .flat_map(|listed| listed.upstreams())
             .filter_map(|(wanted, _)| wanted.task.clone())
             .collect();
+        let has_others = catalog.workflows().any(|listed| !listed.is_on);
         let ids = NextIds { run: RunId(1), attempt: AttemptId(1) };
         Memory {
+            has_others,
             catalog,
             from,
-            played,
             watched_tasks,
-            runs: HashMap::new(),
+            runs: FxHashMap::default(),
             tasks: HashMap::new(),
             queued: BTreeMap::new(),
             ids,
         }
     }
 
-    fn of(&self, project: ProjectId, workflow: &str) -> Option<&BTreeMap<(Time, RunId), Past>> {
-        self.runs.get(&project)?.get(workflow)
+    fn of(&self, project: ProjectId, workflow: &str) -> &[Past] {
+        self.runs.get(&project).and_then(|runs| runs.get(workflow)).map_or(&[], Vec::as_slice)
     }
 }
 
 impl History for Memory {
     fn runs(&self, project: ProjectId, workflow: &str, from: Time, to: Time) -> Planned<Vec<Past>> {
         let mut found = Vec::new();
-        if let Some(listed) = self.catalog.workflow(project, workflow) {
-            let until = if self.played.contains(&listed.id) { to.min(self.from) } else { to };
+        if let Some(listed) = self.catalog.workflow(project, workflow).filter(|_| from < self.from || self.has_others) {
+            let until = if listed.is_on { to.min(self.from) } else { to };
             let past = |time| Past {
                 id: ASSUMED,
                 root: ASSUMED,
@@ -67,16 +69,14 @@ impl History for Memory {
                 found.extend(self.catalog.expected(listed).between(from, until).map(past));
             }
         }
-        let played = self
-            .of(project, workflow)
-            .into_iter()
-            .flat_map(|runs| runs.range((from, ASSUMED)..(to.max(from), ASSUMED)));
-        found.extend(played.map(|(_, run)| *run));
+        let played = self.of(project, workflow);
+        let before = |time| played.partition_point(|run| run.logical_time < time);
+        found.extend(&played[before(from)..before(to.max(from))]);
         Ok(found)
     }
 
     fn earliest(&self, project: ProjectId, workflow: &str) -> Planned<Option<Time>> {
-        Ok(self.of(project, workflow).and_then(|runs| runs.keys().next()).map(|&(time, _)| time))
+        Ok(self.of(project, workflow).first().map(|run| run.logical_time))
     }
 
     fn task_state(&self, run: RunId, task: &str) -> Planned<Option<JobState>> {
@@ -100,11 +100,9 @@ impl Ledger for Memory {
                         ended: run.ended,
                         is_whole: true,
                     };
-                    if run.begun || !run.state.is_ended() {
-                        runs.insert((run.logical_time, run.id), past);
-                    } else {
-                        runs.remove(&(run.logical_time, run.id));
-                    }
+                    let at = runs.partition_point(|other| (other.logical_time, other.id) < (run.logical_time, run.id));
+                    let known = usize::from(runs.get(at).is_some_and(|other| other.id == run.id));
+                    runs.splice(at..at + known, (run.begun || !run.state.is_ended()).then_some(past));
                     if run.state == RunState::Queued {
                         self.queued.insert(run.id, (**run).clone());
                     } else {

@@ -29,7 +29,7 @@ use crate::openapi;
 
 type Routes = OpenApiRouter<Arc<App>>;
 
-pub fn router(app: Arc<App>) -> Router {
+fn routes() -> Routes {
     let parts = [
         users::routes(),
         projects::routes(),
@@ -42,15 +42,15 @@ pub fn router(app: Arc<App>) -> Router {
         system::routes(),
     ];
     let api = parts.into_iter().fold(Routes::new(), Routes::merge);
-    let (router, document) = Routes::with_openapi(openapi::Base::openapi())
-        .nest(PREFIX, api)
-        .merge(system::outer_routes())
-        .split_for_parts();
-    let document = Arc::new(LazyLock::new(move || openapi::complete(document)));
-    router
+    Routes::with_openapi(openapi::Base::openapi()).nest(PREFIX, api).merge(system::outer_routes())
+}
+
+pub fn router(app: Arc<App>) -> Router {
+    static DOCUMENT: LazyLock<String> = LazyLock::new(|| openapi::complete(routes().into_openapi()));
+    Router::from(routes())
         .route(
             &format!("{PREFIX}/openapi.json"),
-            get(async move || ([(header::CONTENT_TYPE, "application/json")], String::clone(&document))),
+            get(async || ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())),
         )
         .fallback(async || {
             Failure(Code::NotFound.because("there is no such route; /api/v1/openapi.json lists them").at("path"))

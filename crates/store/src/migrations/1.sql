@@ -50,13 +50,15 @@ CREATE TABLE runs (
 ) STRICT;
 
 CREATE INDEX runs_by_root ON runs (root) WHERE id <> root;
-CREATE INDEX runs_by_project ON runs (project, id);
-CREATE INDEX runs_by_workflow ON runs (project, workflow, id);
 CREATE INDEX runs_by_time ON runs (project, workflow, logical_time);
 CREATE INDEX runs_by_creation ON runs (created);
-CREATE INDEX runs_by_backfill ON runs (backfill, id) WHERE backfill IS NOT NULL;
-CREATE INDEX runs_by_state ON runs (project, state, id) WHERE state <> 'succeeded';
-CREATE INDEX runs_by_workflow_state ON runs (project, workflow, state, id) WHERE state <> 'succeeded';
+-- Each of these spells `id` in a way of its own, by which a query says which one it means. Left to choose, both
+-- databases at times take one that reads every run.
+CREATE INDEX runs_by_project ON runs (project, (id + 0));
+CREATE INDEX runs_by_workflow ON runs (project, workflow, (id - 0));
+CREATE INDEX runs_by_state ON runs (project, state, (id * 1));
+CREATE INDEX runs_by_workflow_state ON runs (project, workflow, state, (id / 1));
+CREATE INDEX runs_by_backfill ON runs (backfill, (id | 0)) WHERE backfill IS NOT NULL;
 
 CREATE TABLE jobs (
     run      INTEGER NOT NULL,
@@ -91,7 +93,7 @@ CREATE TABLE attempts (
     peak_memory INTEGER
 ) STRICT;
 
-CREATE INDEX attempts_by_run ON attempts (run, id);
+CREATE INDEX attempts_by_run ON attempts (run, (id + 0));
 
 -- What other processes have asked of a run's owner, until it has acted on them.
 CREATE TABLE commands (

@@ -44,6 +44,7 @@ pub fn supervise(account: Option<&str>) -> io::Result<()> {
         boot,
         environment,
         handles: Handles::default(),
+        spare: stage::Spare::default(),
         http: None,
         buffer: Vec::new(),
     };
@@ -64,6 +65,7 @@ struct Supervisor {
     environment: Option<Vec<(String, String)>>,
     /// Of the present attempt.
     handles: Handles,
+    spare: stage::Spare,
     http: Option<http::Requester>,
     /// For reading what tasks print.
     buffer: Vec<u8>,
@@ -141,7 +143,7 @@ impl Supervisor {
             written.and_then(|()| record.sync(&assignment.record))?;
         }
         script::remove_files(&assignment);
-        assignment.stage().into_iter().for_each(stage::clear);
+        assignment.stage().into_iter().for_each(|stage| self.spare.clear(stage));
         Ok(())
     }
 

@@ -79,7 +79,7 @@ impl Supervisor {
         mut log: Log,
     ) -> io::Result<Ending> {
         let files = Files::of(assignment, script);
-        if let Err(reason) = stage::prepare(assignment, script, &mut self.handles) {
+        if let Err(reason) = stage::prepare(assignment, script, &mut self.handles, &mut self.spare) {
             return Ok(ending(Outcome::Failed, reason));
         }
         if let Err(error) = files.write(script) {

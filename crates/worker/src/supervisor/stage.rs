@@ -13,11 +13,19 @@ use crate::Assignment;
 use crate::handles::{Handles, private_folder};
 
 /// The error is the rest of a sentence that starts with the task's name.
-pub fn prepare(assignment: &Assignment, script: &Script, handles: &mut Handles) -> Result<(), String> {
+pub fn prepare(
+    assignment: &Assignment,
+    script: &Script,
+    handles: &mut Handles,
+    spare: &mut Spare,
+) -> Result<(), String> {
     let Some(stage) = assignment.stage() else { return Ok(()) };
     let folder = Path::new(&script.folder);
     let mut make = || {
-        private_folder(folder)?;
+        if spare.0.take().is_none_or(|spare| fs::rename(spare, &stage.folder).is_err()) || script.folder != stage.folder
+        {
+            private_folder(folder)?;
+        }
         // A tenant's folders lie where everyone can write.
         let outer = Path::new(&stage.folder).parent().unwrap_or(folder).symlink_metadata()?;
         if assignment.account.is_some()
@@ -108,12 +116,39 @@ fn find(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
     Ok(found)
 }
 
-pub fn clear(stage: &Stage) {
-    // Most are empty, and some tools leave folders that cannot be written.
-    let _ = fs::remove_dir(&stage.folder).or_else(|_| fs::remove_dir_all(&stage.folder)).or_else(|_| {
-        for folder in WalkDir::new(&stage.folder).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
-            fs::set_permissions(folder.path(), Permissions::from_mode(0o700))?;
+/// A folder that an attempt has left as it found it. Renaming that costs far less than making and removing one.
+#[derive(Default)]
+pub struct Spare(Option<PathBuf>);
+
+impl Spare {
+    pub fn clear(&mut self, stage: &Stage) {
+        let folder = Path::new(&stage.folder);
+        let is_untouched = folder.symlink_metadata().is_ok_and(|own| own.is_dir() && own.mode() & 0o7777 == 0o700)
+            && folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        if is_untouched && self.0.is_none() {
+            self.0 = Some(folder.with_file_name(format!("spare-{}", std::process::id())))
+                .filter(|spare| fs::rename(folder, spare).is_ok());
+            if self.0.is_some() {
+                return;
+            }
         }
-        fs::remove_dir_all(&stage.folder)
-    });
+        // Some tools leave folders that cannot be written.
+        let _ = fs::remove_dir_all(folder).or_else(|_| {
+            for inner in WalkDir::new(folder)
+                .follow_root_links(false)
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.file_type().is_dir())
+            {
+                fs::set_permissions(inner.path(), Permissions::from_mode(0o700))?;
+            }
+            fs::remove_dir_all(folder)
+        });
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        let _ = self.0.as_ref().map(fs::remove_dir);
+    }
 }
