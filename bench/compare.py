@@ -27,7 +27,10 @@ def one_round(name: str, folder: Path) -> list[float]:
         time.sleep(3 if run.started else 0)
         idle = run.memory()
         graphs = {"airflow": peers.AIRFLOW_GRAPHS, "temporal": peers.TEMPORAL_GRAPHS}.get(name, peers.GRAPHS)
-        times = [statistics.median(go(shape, n) for _ in range(25 if n == 1 and name != "airflow" else 1)) * 1000 / n for shape, n in graphs]
+        times = [
+            statistics.median(go(shape, n) for _ in range(25 if n == 1 and name != "airflow" else 1)) * 1000 / n
+            for shape, n in graphs
+        ]
     except BaseException:
         print(f"{name} failed; see {run.log.name}", file=sys.stderr)
         raise

@@ -36,7 +36,10 @@ impl Mailer {
     }
 
     fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, String> {
-        let builder = AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.url).map_err(|_| "the setting mail.url cannot be read; write it like smtps://user:password@host or smtp://host:587?tls=required")?;
+        let builder = AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.url).map_err(|_| {
+            "the setting mail.url cannot be read; write it like smtps://user:password@host or \
+            smtp://host:587?tls=required"
+        })?;
         Ok(builder.timeout(Some(Duration::from_secs(20))).build())
     }
 

@@ -47,8 +47,19 @@ pub fn restore(store: &Store, backup: Backup, replace: bool) -> Result<Vec<Strin
     backup.finish(store.home())?;
     let released = listed(projects.iter().filter(|project| !project.value.held).map(|project| &project.name));
     let notes = [
-(!released.is_empty()).then(|| format!("Schedules are held, in case the server that was backed up still runs. `sousa schedule on --all --project NAME` releases them, for: {released}")),
-(!unended.is_empty()).then(|| format!("{} had not ended, and may have gone on since. Each is stopped, for you to resume: {}", counted(unended.len(), "run"), listed(unended.iter().map(|run| run.id)))),
-];
+        (!released.is_empty()).then(|| {
+            format!(
+                "Schedules are held, in case the server that was backed up still runs. \
+    `sousa schedule on --all --project NAME` releases them, for: {released}"
+            )
+        }),
+        (!unended.is_empty()).then(|| {
+            format!(
+                "{} had not ended, and may have gone on since. Each is stopped, for you to resume: {}",
+                counted(unended.len(), "run"),
+                listed(unended.iter().map(|run| run.id))
+            )
+        }),
+    ];
     Ok(notes.into_iter().flatten().collect())
 }

@@ -48,7 +48,8 @@ pub fn check_name(name: &str) -> Result<(), String> {
         return Ok(());
     }
     Err(format!(
-        "`{}` cannot be a name; start with a letter or a digit, and use up to 100 bytes of those, `_`, `.`, `-` and `@`",
+        "`{}` cannot be a name; start with a letter or a digit, and use up to 100 bytes of those, `_`, \
+            `.`, `-` and `@`",
         shorten(name)
     ))
 }

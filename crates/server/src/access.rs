@@ -107,11 +107,17 @@ impl Caller {
     ) -> std::result::Result<(), Refusal> {
         let has_tenant = catalog.projects.get(&project).is_some_and(|project| project.settings.tenant.is_some());
         match self.role(project) {
-None => Err(Code::Forbidden.because(format!("there is no {what} that you may see; check that, or ask an owner of the project to make you a member"))),
-Some(role) if role < R::ROLE => Err(Code::Forbidden.because(format!("this needs the role {}, and yours is {role}; ask an owner of the project", R::ROLE))),
-Some(_) if R::RUNS_CODE && !self.admin && !has_tenant => Err(Code::TenantRequired.because("the project has no tenant, so its jobs run as the server's own account; ask an administrator to run `sousa project set NAME --tenant TENANT`")),
-Some(_) => Ok(()),
-}
+            None => Err(Code::Forbidden.because(format!(
+                "there is no {what} that you may see; check that, or ask an owner of the project to make you a member"
+            ))),
+            Some(role) if role < R::ROLE => Err(Code::Forbidden
+                .because(format!("this needs the role {}, and yours is {role}; ask an owner of the project", R::ROLE))),
+            Some(_) if R::RUNS_CODE && !self.admin && !has_tenant => Err(Code::TenantRequired.because(
+                "the project has no tenant, so its jobs run as the server's own account; \
+    ask an administrator to run `sousa project set NAME --tenant TENANT`",
+            )),
+            Some(_) => Ok(()),
+        }
     }
 
     pub fn may<R: Right>(&self, catalog: &Catalog, project: ProjectId) -> bool {

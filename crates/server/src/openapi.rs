@@ -10,6 +10,8 @@ pub const OPEN: &str = "open";
 /// Those with this one take an idempotency key.
 pub const STARTS: &str = "work";
 
+const KEY: &str = "The same request under the same key, within a day, gets the first reply and starts nothing.";
+
 #[derive(OpenApi)]
 #[openapi(info(title = "sousa", description = "Runs a data team's jobs."), components(schemas(Refusal, RunState)))]
 pub struct Base;
@@ -17,7 +19,8 @@ pub struct Base;
 pub fn complete(document: utoipa::openapi::OpenApi) -> String {
     let mut document = json!(document);
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
-    let refusal = |description| json!({"description": description, "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}});
+    let content = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}});
+    let refusal = |description| json!({"description": description, "content": content});
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         let variable = |name: &str| {
             let schema = match name {
@@ -30,7 +33,9 @@ pub fn complete(document: utoipa::openapi::OpenApi) -> String {
             path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(variable).collect();
         for operation in item.as_object_mut().into_iter().flat_map(|item| item.values_mut()) {
             let has = |tag: &str| operation["tags"].as_array().is_some_and(|tags| tags.contains(&tag.into()));
-            let key = has(STARTS).then(|| json!({"name": IDEMPOTENCY_KEY, "in": "header", "schema": {"type": "string"}, "description": "The same request under the same key, within a day, gets the first reply and starts nothing."}));
+            let header =
+                json!({"name": IDEMPOTENCY_KEY, "in": "header", "schema": {"type": "string"}, "description": KEY});
+            let key = has(STARTS).then_some(header);
             let own = operation["parameters"]
                 .as_array()
                 .into_iter()

@@ -112,7 +112,8 @@ impl Gathered {
                 let (local, stored) = (beside(&path, name), stored_path(&outline.name, name));
                 if stored.is_empty() {
                     bail!(
-                        "{} has `{name}` under `files`, which is all that lies around it; name the files or folders that it needs",
+                        "{} has `{name}` under `files`, which is all that lies around it; \
+                            name the files or folders that it needs",
                         files::shown(&path)
                     );
                 }

@@ -141,10 +141,9 @@ impl Place {
             Place::Here(here) => here,
             Place::Server(client) => {
                 let mut reply = client.send(client.request(Method::GET, &format!("/runs/{run}/logs")).query(&query))?;
-                reply
-                    .headers()
-                    .get(NOTE)
-                    .map(|said| note(&percent_encoding::percent_decode(said.as_bytes()).decode_utf8_lossy()));
+                if let Some(said) = reply.headers().get(NOTE) {
+                    note(&percent_encoding::percent_decode(said.as_bytes()).decode_utf8_lossy());
+                }
                 let mut buffer = vec![0; 256 * 1024];
                 loop {
                     match io::Read::read(&mut reply, &mut buffer)
@@ -158,7 +157,9 @@ impl Place {
             }
         };
         let mut logs = LogReader::open(here.reader(), run, query)?;
-        logs.note.as_deref().map(note);
+        if let Some(said) = &logs.note {
+            note(said);
+        }
         loop {
             let is_last = logs.look(&here.store)?;
             while let Some(piece) = logs.piece()? {

@@ -65,8 +65,8 @@ impl Transaction<'_> {
     /// Makes `file` the next version of its path.
     pub fn put_file(&self, project: ProjectId, file: &FileVersion) -> Result<()> {
         self.remove_file(project, &file.path)?;
-        let sql = "INSERT INTO files VALUES (?, ?, (SELECT coalesce(max(version), 0) + 1 FROM files WHERE project = ? AND path = ?), \
-            ?, ?, ?, ?, ?, 1)";
+        let sql = "INSERT INTO files VALUES \
+            (?, ?, (SELECT coalesce(max(version), 0) + 1 FROM files WHERE project = ? AND path = ?), ?, ?, ?, ?, ?, 1)";
         self.db.execute(
             sql,
             values![

@@ -126,7 +126,13 @@ impl Store {
     }
 
     pub fn earliest(&self, project: ProjectId, workflow: &str) -> Result<Option<Time>> {
-        self.db.one(&format!("SELECT logical_time FROM runs WHERE project = ? AND workflow = ? AND {COUNTS} ORDER BY logical_time LIMIT 1"), values![project, workflow])
+        self.db.one(
+            &format!(
+                "SELECT logical_time FROM runs WHERE project = ? AND workflow = ? AND {COUNTS} ORDER BY \
+            logical_time LIMIT 1"
+            ),
+            values![project, workflow],
+        )
     }
 
     /// How many of a backfill's runs are in each state.

@@ -8,9 +8,9 @@ use sousa_model::{Attempt, Batch, End, Job, JobKey, Run, RunId, Trigger, Usage};
 use crate::sql::{Db, Json, Row, Word, upsert};
 use crate::{LOCAL, Result};
 
-pub const RUN: &str = "id, root, project, parent_run, parent_task, parent_item, scheduled, backfill, parallel, newest_first, logical_time, \
-    created, selection, workflow, version, definition, file, zone, slots, state, reason, started, ended, warned, \
-    alerted, begun, halted, params, inherited";
+pub const RUN: &str = "id, root, project, parent_run, parent_task, parent_item, scheduled, backfill, parallel, \
+    newest_first, logical_time, created, selection, workflow, version, definition, file, zone, slots, state, reason, \
+    started, ended, warned, alerted, begun, halted, params, inherited";
 
 /// The columns from `first` on.
 fn from(columns: &'static str, first: &str) -> &'static str {

@@ -68,7 +68,8 @@ impl Store {
 
     /// Newest first.
     pub fn versions(&self, workflow: WorkflowId, before: u32, limit: usize) -> Result<Vec<Version>> {
-        let sql = "SELECT number, definition, author, created FROM versions WHERE workflow = ? AND number < ? ORDER BY number DESC LIMIT ?";
+        let sql = "SELECT number, definition, author, created FROM versions WHERE workflow = ? AND number < ? \
+            ORDER BY number DESC LIMIT ?";
         self.db.all(sql, values![workflow, before, limit], |row| {
             Ok(Version { number: row.next()?, definition: row.next()?, author: row.next()?, created: row.next()? })
         })

@@ -194,7 +194,13 @@ impl TryFrom<String> for Deadline {
                 .map(Deadline::At),
             other => units::parse_duration(&other).ok().filter(|after| !after.is_zero()).map(Deadline::After),
         };
-        read.ok_or_else(|| format!("`{}` is not a deadline; write a time of day such as \"08:00\", or a duration after the logical time such as 2h", shorten(&text)))
+        read.ok_or_else(|| {
+            format!(
+                "`{}` is not a deadline; write a time of day such as \"08:00\", \
+            or a duration after the logical time such as 2h",
+                shorten(&text)
+            )
+        })
     }
 }
 

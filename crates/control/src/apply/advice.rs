@@ -148,7 +148,11 @@ impl Adviser<'_> {
                     .into_iter()
                     .find(|&(start, end)| fires.between(start, end.min(limit)).next().is_none())
                 {
-                    notes.push(format!("the next run of {name} would wait for a run of {other} from {}, and none is scheduled then; `sousa rehearse` finds all such", moment::local(start, next.time_zone())));
+                    notes.push(format!(
+                        "the next run of {name} would wait for a run of {other} from {}, \
+                        and none is scheduled then; `sousa rehearse` finds all such",
+                        moment::local(start, next.time_zone())
+                    ));
                 }
             }
         }

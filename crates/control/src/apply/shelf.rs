@@ -171,7 +171,8 @@ impl Files for Shelf<'_> {
             }
         }
         Err(format!(
-            "there would be no file `{}` beside the workflow or in the project; put it there, or take it out of `files`",
+            "there would be no file `{}` beside the workflow or in the project; put it there, \
+                or take it out of `files`",
             shorten(name)
         ))
     }

@@ -42,7 +42,13 @@ impl Turn<'_> {
         if own.len() * request.params.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
             > self.service.settings.max_request
         {
-            return Err(Code::TooLarge.because("each run stores the parameters, and together that is more than the setting limits.request; pass less").at("params").into());
+            return Err(Code::TooLarge
+                .because(
+                    "each run stores the parameters, and together that is more than the setting limits.request; \
+                pass less",
+                )
+                .at("params")
+                .into());
         }
         let mut times = Times::from([(origin.id, (origin.clone(), own))]);
         if request.downstream {
@@ -141,7 +147,13 @@ impl Turn<'_> {
         if times.values().all(|(listed, _)| may_run(listed.project)) {
             return Ok(());
         }
-        Err(Code::Forbidden.because("workflows downstream are in a project where you may not start runs; ask an administrator, or leave out --downstream").at("downstream").into())
+        Err(Code::Forbidden
+            .because(
+                "workflows downstream are in a project where you may not start runs; ask an administrator, \
+            or leave out --downstream",
+            )
+            .at("downstream")
+            .into())
     }
 
     /// What has waited for a run, without that run itself.

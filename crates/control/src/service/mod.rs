@@ -25,8 +25,10 @@ pub use turn::Turn;
 /// Called once the turn is committed.
 type Reply = Box<dyn FnOnce() + Send>;
 
+type Work = Box<dyn FnOnce(&mut Turn) -> Result<Reply> + Send>;
+
 enum Order {
-    Work(Box<dyn FnOnce(&mut Turn) -> Result<Reply> + Send>),
+    Work(Work),
     Restore { backup: Backup, replace: bool, reply: oneshot::Sender<Result<Vec<String>>> },
     Quit,
 }

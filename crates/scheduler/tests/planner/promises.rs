@@ -31,7 +31,8 @@ fn flow(random: &mut Rng, at: usize) -> Flow {
     });
     let beside = if random.bool() { ", c: {shell: x}" } else { "" };
     let text = format!(
-        "schedule: {{cron: '{} * * * *', missed: all}}\noverlap: {overlap}\ntasks: {{a: {{{first}}}, b: {{after: a, shell: x, pool: p, retries: 1}}{beside}}}",
+        "schedule: {{cron: '{} * * * *', missed: all}}\noverlap: {overlap}\ntasks: {{a: {{{first}}}, \
+            b: {{after: a, shell: x, pool: p, retries: 1}}{beside}}}",
         at * 7 % 20
     );
     Flow { is_serial: overlap != "parallel", wait, text }

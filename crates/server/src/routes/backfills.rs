@@ -45,7 +45,8 @@ fn find(store: &Store, project: ProjectId, id: i64) -> Result<BackfillProgress> 
 }
 
 /// Run a workflow for each of its times in a range, below scheduled work in priority.
-#[utoipa::path(post, path = "/projects/{project}/workflows/{workflow}/backfills", tag = "work", request_body = BackfillRequest, responses((status = 200, body = Backfill)))]
+#[utoipa::path(post, path = "/projects/{project}/workflows/{workflow}/backfills", tag = "work",
+    request_body = BackfillRequest, responses((status = 200, body = Backfill)))]
 async fn backfill(
     app: State,
     access: Access<Start>,
@@ -70,7 +71,8 @@ async fn backfill(
 }
 
 /// List a project's backfills, newest first.
-#[utoipa::path(get, path = "/projects/{project}/backfills", tag = "runs", params(Paging), responses((status = 200, body = Page<BackfillProgress>)))]
+#[utoipa::path(get, path = "/projects/{project}/backfills", tag = "runs", params(Paging),
+    responses((status = 200, body = Page<BackfillProgress>)))]
 async fn list_backfills(
     app: State,
     access: Access<View>,
@@ -88,13 +90,15 @@ async fn list_backfills(
 }
 
 /// Show how far a backfill has come.
-#[utoipa::path(get, path = "/projects/{project}/backfills/{backfill}", tag = "runs", responses((status = 200, body = BackfillProgress)))]
+#[utoipa::path(get, path = "/projects/{project}/backfills/{backfill}", tag = "runs",
+    responses((status = 200, body = BackfillProgress)))]
 async fn get_backfill(app: State, access: Access<View>, Last(id): Last<i64>) -> Answer<Json<BackfillProgress>> {
     app.with_store(move |store, _| find(store, access.project, id).map(Json)).await
 }
 
 /// Stop a backfill's runs, in each project where the caller may.
-#[utoipa::path(post, path = "/projects/{project}/backfills/{backfill}/stop", tag = "runs", responses((status = 200, body = BackfillProgress)))]
+#[utoipa::path(post, path = "/projects/{project}/backfills/{backfill}/stop", tag = "runs",
+    responses((status = 200, body = BackfillProgress)))]
 async fn stop_backfill(app: State, access: Access<Halt>, Last(id): Last<i64>) -> Answer<Json<BackfillProgress>> {
     let catalog = app.service.catalog();
     let projects =

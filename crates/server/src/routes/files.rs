@@ -61,7 +61,8 @@ fn info(file: FileVersion, uses: &HashMap<String, Vec<String>>) -> FileInfo {
 }
 
 /// List a project's files.
-#[utoipa::path(get, path = "/projects/{project}/files", tag = "files", params(FolderQuery), responses((status = 200, body = Page<FileInfo>)))]
+#[utoipa::path(get, path = "/projects/{project}/files", tag = "files", params(FolderQuery),
+    responses((status = 200, body = Page<FileInfo>)))]
 async fn list_files(
     app: State,
     access: Access<View>,
@@ -78,7 +79,8 @@ async fn list_files(
 }
 
 /// List a file's versions, newest first, also after it was removed.
-#[utoipa::path(get, path = "/projects/{project}/files/{path}/versions", tag = "files", params(Paging), responses((status = 200, body = Page<FileInfo>)))]
+#[utoipa::path(get, path = "/projects/{project}/files/{path}/versions", tag = "files", params(Paging),
+    responses((status = 200, body = Page<FileInfo>)))]
 async fn list_file_versions(
     app: State,
     access: Access<View>,
@@ -129,7 +131,8 @@ async fn upload(app: &State, project: ProjectId, request: Request) -> Answer<Str
 }
 
 /// Download a file.
-#[utoipa::path(get, path = "/projects/{project}/files/{path}", tag = "files", params(VersionQuery), responses((status = 200, content_type = "application/octet-stream")))]
+#[utoipa::path(get, path = "/projects/{project}/files/{path}", tag = "files", params(VersionQuery),
+    responses((status = 200, content_type = "application/octet-stream")))]
 async fn get_file(
     app: State,
     access: Access<View>,
@@ -152,7 +155,9 @@ async fn get_file(
 }
 
 /// Upload a file. Each workflow that has it gets a new version.
-#[utoipa::path(put, path = "/projects/{project}/files/{path}", tag = "files", params(UploadQuery), request_body(content = String, content_type = "application/octet-stream"), responses((status = 200, body = Applied)))]
+#[utoipa::path(put, path = "/projects/{project}/files/{path}", tag = "files", params(UploadQuery),
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = 200, body = Applied)))]
 async fn put_file(
     app: State,
     access: Access<Edit>,
@@ -175,7 +180,8 @@ async fn put_file(
 }
 
 /// Remove a file or a folder, unless a workflow needs it. Its versions stay.
-#[utoipa::path(delete, path = "/projects/{project}/files/{path}", tag = "files", responses((status = 200, body = Applied)))]
+#[utoipa::path(delete, path = "/projects/{project}/files/{path}", tag = "files",
+    responses((status = 200, body = Applied)))]
 async fn remove_file(app: State, access: Access<Edit>, Last(path): Last) -> Answer<Json<Applied>> {
     let removed = Some(path.trim_end_matches('/').to_owned());
     let report =
@@ -185,13 +191,16 @@ async fn remove_file(app: State, access: Access<Edit>, Last(path): Last) -> Answ
 }
 
 /// Upload a content, for an `apply` to name.
-#[utoipa::path(post, path = "/projects/{project}/contents", tag = "files", request_body(content = String, content_type = "application/octet-stream"), responses((status = 200, body = Content)))]
+#[utoipa::path(post, path = "/projects/{project}/contents", tag = "files",
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = 200, body = Content)))]
 async fn put_content(app: State, access: Access<Edit>, request: Request) -> Answer<Json<Content>> {
     Ok(Json(Content { digest: upload(&app, access.project, request).await? }))
 }
 
 /// Download a content.
-#[utoipa::path(get, path = "/projects/{project}/contents/{digest}", tag = "files", responses((status = 200, content_type = "application/octet-stream")))]
+#[utoipa::path(get, path = "/projects/{project}/contents/{digest}", tag = "files",
+    responses((status = 200, content_type = "application/octet-stream")))]
 async fn get_content(app: State, access: Access<View>, Last(digest): Last) -> Answer<Response> {
     download(&app, access.project, &digest).await
 }

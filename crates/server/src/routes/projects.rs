@@ -32,7 +32,8 @@ fn find(store: &Store, name: &str) -> Result<Entry<Project>> {
 }
 
 /// List the projects that the caller may see.
-#[utoipa::path(get, path = "/projects", tag = "projects", params(Paging), responses((status = 200, body = Page<ProjectInfo>)))]
+#[utoipa::path(get, path = "/projects", tag = "projects", params(Paging),
+    responses((status = 200, body = Page<ProjectInfo>)))]
 async fn list_projects(app: State, caller: Caller, Query(paging): Query<Paging>) -> Answer<Json<Page<ProjectInfo>>> {
     let all = app.with_store(|store, _| Ok(store.entries::<Project>(GLOBAL)?)).await?;
     by_name(
@@ -44,7 +45,8 @@ async fn list_projects(app: State, caller: Caller, Query(paging): Query<Paging>)
 }
 
 /// Add a project.
-#[utoipa::path(post, path = "/projects", tag = "projects", request_body = NewProject, responses((status = 201, body = ProjectInfo)))]
+#[utoipa::path(post, path = "/projects", tag = "projects", request_body = NewProject,
+    responses((status = 201, body = ProjectInfo)))]
 async fn create_project(
     app: State,
     Admin(caller): Admin,
@@ -67,7 +69,8 @@ async fn get_project(app: State, access: Access<View>) -> Answer<Json<ProjectInf
 }
 
 /// Change a project.
-#[utoipa::path(patch, path = "/projects/{project}", tag = "projects", request_body = ProjectChange, responses((status = 200, body = ProjectInfo)))]
+#[utoipa::path(patch, path = "/projects/{project}", tag = "projects", request_body = ProjectChange,
+    responses((status = 200, body = ProjectInfo)))]
 async fn change_project(
     app: State,
     access: Access<Own>,
@@ -151,7 +154,8 @@ async fn remove_project(app: State, Admin(caller): Admin, access: Access<Own>) -
 }
 
 /// Hold all of a project's schedules off, or release them.
-#[utoipa::path(put, path = "/projects/{project}/schedules", tag = "projects", request_body = Switch, responses((status = 200, body = ProjectInfo)))]
+#[utoipa::path(put, path = "/projects/{project}/schedules", tag = "projects", request_body = Switch,
+    responses((status = 200, body = ProjectInfo)))]
 async fn switch_schedules(
     app: State,
     access: Access<Halt>,

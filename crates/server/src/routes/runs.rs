@@ -53,7 +53,8 @@ async fn list_runs(app: State, caller: Caller, Query(query): Query<RunQuery>) ->
 }
 
 /// Show a run with its jobs and attempts, and why each is as it is.
-#[utoipa::path(get, path = "/runs/{run}", tag = "runs", params(DetailQuery), responses((status = 200, body = RunDetail)))]
+#[utoipa::path(get, path = "/runs/{run}", tag = "runs", params(DetailQuery),
+    responses((status = 200, body = RunDetail)))]
 async fn get_run(
     app: State,
     _: Access<View>,
@@ -76,7 +77,8 @@ async fn get_run(
 }
 
 /// Show a run alone, if asked only once it has ended.
-#[utoipa::path(get, path = "/runs/{run}/summary", tag = "runs", params(WaitQuery), responses((status = 200, body = RunSummary)))]
+#[utoipa::path(get, path = "/runs/{run}/summary", tag = "runs", params(WaitQuery),
+    responses((status = 200, body = RunSummary)))]
 async fn get_run_summary(
     app: State,
     _: Access<View>,
@@ -117,7 +119,8 @@ pub async fn after_end(app: &State, id: RunId, patience: Duration) -> Answer<Run
 }
 
 /// Stream what a run's tasks printed.
-#[utoipa::path(get, path = "/runs/{run}/logs", tag = "runs", params(LogQuery), responses((status = 200, content_type = "text/plain")))]
+#[utoipa::path(get, path = "/runs/{run}/logs", tag = "runs", params(LogQuery),
+    responses((status = 200, content_type = "text/plain")))]
 async fn get_logs(
     app: State,
     access: Access<View>,
@@ -139,7 +142,8 @@ async fn get_logs(
 }
 
 /// Stream what happens to runs from now on, as server-sent events whose data is an `Event`.
-#[utoipa::path(get, path = "/events", tag = "runs", params(EventQuery), responses((status = 200, body = Event, content_type = "text/event-stream")))]
+#[utoipa::path(get, path = "/events", tag = "runs", params(EventQuery),
+    responses((status = 200, body = Event, content_type = "text/event-stream")))]
 async fn get_events(app: State, caller: Caller, Query(query): Query<EventQuery>) -> Answer<Response> {
     let (viewer, only_run) = (caller.clone(), query.run.map(RunId));
     let only_project = app

@@ -70,7 +70,8 @@ pub async fn once<R: Serialize + Send + 'static, T: Serialize + DeserializeOwned
 }
 
 /// Start a run of a workflow's current version.
-#[utoipa::path(post, path = "/projects/{project}/workflows/{workflow}/runs", tag = "work", params(WaitQuery), request_body = Trigger, responses((status = 201, body = RunSummary)))]
+#[utoipa::path(post, path = "/projects/{project}/workflows/{workflow}/runs", tag = "work", params(WaitQuery),
+    request_body = Trigger, responses((status = 201, body = RunSummary)))]
 async fn trigger(
     app: State,
     access: Access<Start>,
@@ -112,7 +113,8 @@ async fn pause(app: State, access: Access<Halt>, Last(id): Last<i64>) -> Answer<
 }
 
 /// Carry on a run that failed or was stopped or paused.
-#[utoipa::path(post, path = "/runs/{run}/resume", tag = "work", request_body = Resume, responses((status = 200, body = Steered)))]
+#[utoipa::path(post, path = "/runs/{run}/resume", tag = "work", request_body = Resume,
+    responses((status = 200, body = Steered)))]
 async fn resume(
     app: State,
     access: Access<Start>,
@@ -124,7 +126,8 @@ async fn resume(
 }
 
 /// Resume up to 1000 runs together, so that those which wait for others of them do not fail again.
-#[utoipa::path(post, path = "/resume", tag = "work", request_body = ResumeMany, responses((status = 200, body = ResumedMany)))]
+#[utoipa::path(post, path = "/resume", tag = "work", request_body = ResumeMany,
+    responses((status = 200, body = ResumedMany)))]
 async fn resume_many(
     app: State,
     caller: Caller,
@@ -146,7 +149,8 @@ async fn resume_many(
 }
 
 /// Run the tasks of an ended run again.
-#[utoipa::path(post, path = "/runs/{run}/rerun", tag = "work", request_body = Rerun, responses((status = 200, body = Steered)))]
+#[utoipa::path(post, path = "/runs/{run}/rerun", tag = "work", request_body = Rerun,
+    responses((status = 200, body = Steered)))]
 async fn rerun(
     app: State,
     access: Access<Start>,
@@ -175,7 +179,8 @@ async fn remedy(
 }
 
 /// Try one failed task again, while the rest of its run goes on.
-#[utoipa::path(post, path = "/runs/{run}/retry", tag = "work", request_body = JobChoice, responses((status = 200, body = Steered)))]
+#[utoipa::path(post, path = "/runs/{run}/retry", tag = "work", request_body = JobChoice,
+    responses((status = 200, body = Steered)))]
 async fn retry(
     app: State,
     access: Access<Start>,
@@ -187,7 +192,8 @@ async fn retry(
 }
 
 /// Count a failed task, or a `wait_for` that is under way, as succeeded.
-#[utoipa::path(post, path = "/runs/{run}/mark-success", tag = "work", request_body = JobChoice, responses((status = 200, body = Steered)))]
+#[utoipa::path(post, path = "/runs/{run}/mark-success", tag = "work", request_body = JobChoice,
+    responses((status = 200, body = Steered)))]
 async fn mark_success(
     app: State,
     access: Access<Start>,

@@ -47,7 +47,8 @@ async fn health(app: State) -> Answer<&'static str> {
 }
 
 /// Give figures for Prometheus.
-#[utoipa::path(get, path = "/metrics", tag = "open", responses((status = 200, content_type = "application/openmetrics-text")))]
+#[utoipa::path(get, path = "/metrics", tag = "open",
+    responses((status = 200, content_type = "application/openmetrics-text")))]
 async fn metrics(app: State) -> impl IntoResponse {
     let now = app.service.ask(|turn| Ok((turn.load(), turn.store().unsent_alerts()?))).await.ok();
     (
@@ -63,7 +64,8 @@ async fn list_settings(app: State, _: Admin) -> Json<Vec<Setting>> {
 }
 
 /// List a project's alerts, newest first, and what became of each.
-#[utoipa::path(get, path = "/projects/{project}/alerts", tag = "system", params(Paging), responses((status = 200, body = Page<AlertInfo>)))]
+#[utoipa::path(get, path = "/projects/{project}/alerts", tag = "system", params(Paging),
+    responses((status = 200, body = Page<AlertInfo>)))]
 async fn list_alerts(app: State, access: Access<View>, Query(paging): Query<Paging>) -> Answer<Json<Page<AlertInfo>>> {
     let info = |alert: sousa_store::Alert| AlertInfo {
         id: alert.id,
@@ -108,7 +110,8 @@ async fn test_channel(app: State, Admin(caller): Admin, Last(name): Last) -> Ans
 }
 
 /// List who changed what, newest first.
-#[utoipa::path(get, path = "/audit", tag = "system", params(Paging), responses((status = 200, body = Page<AuditEntry>)))]
+#[utoipa::path(get, path = "/audit", tag = "system", params(Paging),
+    responses((status = 200, body = Page<AuditEntry>)))]
 async fn list_audit(app: State, _: Admin, Query(paging): Query<Paging>) -> Answer<Json<Page<AuditEntry>>> {
     let entry = |(id, Audited { at, user, address, project, action, target })| AuditEntry {
         id,
@@ -137,7 +140,9 @@ async fn back_up(app: State, Admin(caller): Admin) -> Answer<Response> {
 }
 
 /// Replace everything with a backup. Schedules are then held, and runs that had not ended are stopped.
-#[utoipa::path(put, path = "/backup", tag = "system", params(RestoreQuery), request_body(content = String, content_type = "application/octet-stream"), responses((status = 200, body = Restored)))]
+#[utoipa::path(put, path = "/backup", tag = "system", params(RestoreQuery),
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = 200, body = Restored)))]
 async fn restore(
     app: State,
     Admin(caller): Admin,

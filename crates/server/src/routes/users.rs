@@ -84,7 +84,8 @@ async fn verify(app: &State, user: &str, peer: Peer, password: String) -> Answer
 }
 
 /// Sign in with a password, for a token.
-#[utoipa::path(post, path = "/session", tag = "open", request_body = SignIn, responses((status = 201, body = TokenInfo)))]
+#[utoipa::path(post, path = "/session", tag = "open", request_body = SignIn,
+    responses((status = 201, body = TokenInfo)))]
 async fn sign_in(
     app: State,
     Extension(peer): Extension<Peer>,
@@ -165,7 +166,8 @@ async fn list_tokens(app: State, caller: Caller, Query(paging): Query<Paging>) -
 }
 
 /// Make a token, which has all the rights of its user.
-#[utoipa::path(post, path = "/tokens", tag = "users", request_body = TokenRequest, responses((status = 201, body = TokenInfo)))]
+#[utoipa::path(post, path = "/tokens", tag = "users", request_body = TokenRequest,
+    responses((status = 201, body = TokenInfo)))]
 async fn create_token(
     app: State,
     caller: Caller,
@@ -204,13 +206,15 @@ fn user_info(Entry { name, updated, value, .. }: Entry<User>) -> Named<UserInfo>
 }
 
 /// List the users.
-#[utoipa::path(get, path = "/users", tag = "users", params(Paging), responses((status = 200, body = Page<Named<UserInfo>>)))]
+#[utoipa::path(get, path = "/users", tag = "users", params(Paging),
+    responses((status = 200, body = Page<Named<UserInfo>>)))]
 async fn list_users(app: State, _: Admin, Query(paging): Query<Paging>) -> Answer<Json<Page<Named<UserInfo>>>> {
     by_name(app.with_store(|store, _| Ok(store.entries(GLOBAL)?)).await?, &paging, |user| &user.name, user_info)
 }
 
 /// Add or change a user.
-#[utoipa::path(put, path = "/users/{name}", tag = "users", request_body = UserChange, responses((status = 200, body = Named<UserInfo>)))]
+#[utoipa::path(put, path = "/users/{name}", tag = "users", request_body = UserChange,
+    responses((status = 200, body = Named<UserInfo>)))]
 async fn set_user(
     app: State,
     Admin(caller): Admin,

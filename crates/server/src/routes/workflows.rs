@@ -66,7 +66,8 @@ pub async fn edit(
 }
 
 /// Store workflows and files, making a new version of each that has changed.
-#[utoipa::path(post, path = "/projects/{project}/apply", tag = "workflows", request_body = Apply, responses((status = 200, body = Applied)))]
+#[utoipa::path(post, path = "/projects/{project}/apply", tag = "workflows", request_body = Apply,
+    responses((status = 200, body = Applied)))]
 async fn apply_workflows(app: State, access: Access<Edit>, Body(apply): Body<Apply>) -> Answer<Json<Applied>> {
     edit(&app, access, "apply", |_, _| Ok(apply::Edit { apply, ..Default::default() })).await
 }
@@ -114,7 +115,8 @@ async fn describe(app: &State, project: ProjectId, name: String) -> Answer<Json<
 }
 
 /// List a project's workflows.
-#[utoipa::path(get, path = "/projects/{project}/workflows", tag = "workflows", params(Paging), responses((status = 200, body = Page<WorkflowSummary>)))]
+#[utoipa::path(get, path = "/projects/{project}/workflows", tag = "workflows", params(Paging),
+    responses((status = 200, body = Page<WorkflowSummary>)))]
 async fn list_workflows(
     app: State,
     access: Access<View>,
@@ -131,13 +133,15 @@ async fn list_workflows(
 }
 
 /// Show a workflow, and when it next fires.
-#[utoipa::path(get, path = "/projects/{project}/workflows/{workflow}", tag = "workflows", responses((status = 200, body = WorkflowSummary)))]
+#[utoipa::path(get, path = "/projects/{project}/workflows/{workflow}", tag = "workflows",
+    responses((status = 200, body = WorkflowSummary)))]
 async fn get_workflow(app: State, access: Access<View>, Last(name): Last) -> Answer<Json<WorkflowSummary>> {
     describe(&app, access.project, name).await
 }
 
 /// Remove a workflow. Its runs and versions stay, and runs under way go on.
-#[utoipa::path(delete, path = "/projects/{project}/workflows/{workflow}", tag = "workflows", responses((status = 200, body = Applied)))]
+#[utoipa::path(delete, path = "/projects/{project}/workflows/{workflow}", tag = "workflows",
+    responses((status = 200, body = Applied)))]
 async fn remove_workflow(app: State, access: Access<Edit>, Last(name): Last) -> Answer<Json<Applied>> {
     catalog::find(&app.service.catalog(), access.project, &name)?;
     edit(&app, access, "remove workflow", |_, _| Ok(apply::Edit { remove_workflow: Some(name), ..Default::default() }))
@@ -145,7 +149,8 @@ async fn remove_workflow(app: State, access: Access<Edit>, Last(name): Last) -> 
 }
 
 /// Turn a workflow's schedule, and its deadline, on or off.
-#[utoipa::path(put, path = "/projects/{project}/workflows/{workflow}/schedule", tag = "workflows", request_body = Switch, responses((status = 200, body = WorkflowSummary)))]
+#[utoipa::path(put, path = "/projects/{project}/workflows/{workflow}/schedule", tag = "workflows",
+    request_body = Switch, responses((status = 200, body = WorkflowSummary)))]
 async fn switch_schedule(
     app: State,
     access: Access<Halt>,
@@ -166,7 +171,8 @@ async fn switch_schedule(
 }
 
 /// List a workflow's versions, newest first.
-#[utoipa::path(get, path = "/projects/{project}/workflows/{workflow}/versions", tag = "workflows", params(Paging), responses((status = 200, body = Page<Version>)))]
+#[utoipa::path(get, path = "/projects/{project}/workflows/{workflow}/versions", tag = "workflows", params(Paging),
+    responses((status = 200, body = Page<Version>)))]
 async fn list_versions(
     app: State,
     access: Access<View>,
@@ -194,7 +200,8 @@ async fn list_versions(
 }
 
 /// Give a version's text as it was written, and its files.
-#[utoipa::path(get, path = "/projects/{project}/workflows/{workflow}/versions/{version}", tag = "workflows", responses((status = 200, body = VersionText)))]
+#[utoipa::path(get, path = "/projects/{project}/workflows/{workflow}/versions/{version}", tag = "workflows",
+    responses((status = 200, body = VersionText)))]
 async fn get_version(app: State, access: Access<View>, LastTwo(name, version): LastTwo) -> Answer<Json<VersionText>> {
     app.with_store(move |store, app| {
         let current = find(store, app, access.project, &name)?;
@@ -229,7 +236,8 @@ async fn get_version(app: State, access: Access<View>, LastTwo(name, version): L
 }
 
 /// Give how long the project's tasks take, for a rehearsal.
-#[utoipa::path(get, path = "/projects/{project}/experience", tag = "workflows", responses((status = 200, body = Experience)))]
+#[utoipa::path(get, path = "/projects/{project}/experience", tag = "workflows",
+    responses((status = 200, body = Experience)))]
 async fn get_experience(app: State, access: Access<View>) -> Answer<Json<Experience>> {
     app.with_store(move |store, app| {
         let names = store.workflows(access.project)?.into_iter().map(|current| current.name);

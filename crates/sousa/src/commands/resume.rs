@@ -153,7 +153,8 @@ fn corrected(setup: &Setup, owned: &Owned, again: &Again, params: &Values) -> Re
             if !text.is_ok_and(|text| text.trim_start_matches('\u{feff}') == &*source.text) {
                 let file = files::shown(&source.path);
                 text::warn(&format!(
-                    "{file} has changed since this run began, and the run keeps its own version; --latest takes the new one"
+                    "{file} has changed since this run began, and the run keeps its own version; \
+                        --latest takes the new one"
                 ));
             }
         }

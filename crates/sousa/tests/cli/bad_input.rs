@@ -150,7 +150,8 @@ fn limits_are_named_and_can_be_raised() {
 #[test]
 fn check_reports_every_mistake_of_every_file_once() {
     let place = Place::new(
-        "nmae: x\ntasks:\n  a: {shell: 'echo $[yyyy+1/0]', timeout: 5, retrys: 1, after: bb}\n  b: {shel: x}\n  c: {shell: 'echo $[YYYY]'}",
+        "nmae: x\ntasks:\n  a: {shell: 'echo $[yyyy+1/0]', timeout: 5, retrys: 1, \
+            after: bb}\n  b: {shel: x}\n  c: {shell: 'echo $[YYYY]'}",
     );
     place
         .write("empty.yaml", "# nothing\n")
@@ -181,7 +182,8 @@ fn check_reports_every_mistake_of_every_file_once() {
 #[test]
 fn what_would_silently_stay_text_draws_a_warning() {
     let place = Place::new(
-        "params: {day: 1}\ntasks:\n  a: {python: 'print(\"${dya}\")', env: {PATH: '/x:$PATH'}}\n  b: {shell: \"echo '${day:0:6}' ${system.biz.date:0:6}\"}",
+        "params: {day: 1}\ntasks:\n  a: {python: 'print(\"${dya}\")', \
+            env: {PATH: '/x:$PATH'}}\n  b: {shell: \"echo '${day:0:6}' ${system.biz.date:0:6}\"}",
     );
     let said = place.sousa("check w.yaml -p 'day=$[yyyyMMdd]'").exits(0).says("ok, with 3 warnings").says("sousa eval");
     said.says("did you mean `${day}`?").says("write ${PATH}").says("only `${day}` itself expands");

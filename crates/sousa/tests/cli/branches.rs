@@ -54,7 +54,8 @@ tasks:
 
 fn judge(conditions: &[&str]) -> Place {
     let task = |(at, when): (usize, &&str)| format!("  t{at}:\n    shell: 'true'\n    when: |\n      {when}\n");
-    let params = "params: {n: 10, ratio: 0.5, id: 007, mode: full, flag: True, none: [], some: [full, 10], blank: '', 地区: 华东, big: 9007199254740993}";
+    let params = "params: {n: 10, ratio: 0.5, id: 007, mode: full, flag: True, none: [], some: [full, 10], \
+        blank: '', 地区: 华东, big: 9007199254740993}";
     Place::new(&format!("{params}\ntasks:\n{}", conditions.iter().enumerate().map(task).collect::<String>()))
 }
 

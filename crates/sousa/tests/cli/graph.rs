@@ -122,7 +122,8 @@ tasks:
 #[test]
 fn a_workflow_timeout_stops_the_run() {
     let place = Place::new(
-        "timeout: {warn: 100ms, fail: 1s}\ntasks: {a: {shell: echo busy; sleep 999, retries: 5}, b: {after: a, shell: 'true'}}",
+        "timeout: {warn: 100ms, fail: 1s}\ntasks: {a: {shell: echo busy; sleep 999, retries: 5}, \
+            b: {after: a, shell: 'true'}}",
     );
     place.sousa("run w.yaml").exits(1).says("the run is still running").says("it timed out after 1s").says("| busy");
     assert_eq!((place.run()["state"].as_str(), &*place.states()), (Some("failed"), "a:stopped b:waiting"));
@@ -151,8 +152,10 @@ fn a_part_of_the_graph_can_be_run() {
 
 #[test]
 fn json_and_files_saved_on_windows_mean_the_same() {
-    let yaml = "tasks:\n  抽取 订单:\n    shell: |\n      echo 一\n      echo 二 😀\n\n  b:\n    after: [抽取 订单]\n    shell: 'true'\n";
-    let json = "{\n\t\"tasks\": {\n\t\t\"抽取 订单\": {\"shell\": \"echo \\u4e00\\r\\necho 二 \\ud83d\\ude00\"},\n\t\t\"b\": {\"after\":[\"抽取 订单\"],\"shell\":\"true\",\"when\":null}}}";
+    let yaml = "tasks:\n  抽取 订单:\n    shell: |\n      echo 一\n      echo 二 😀\n\n  b:\n    after: [抽取 订单]\n    \
+        shell: 'true'\n";
+    let json = "{\n\t\"tasks\": {\n\t\t\"抽取 订单\": {\"shell\": \"echo \\u4e00\\r\\necho 二 \
+        \\ud83d\\ude00\"},\n\t\t\"b\": {\"after\":[\"抽取 订单\"],\"shell\":\"true\",\"when\":null}}}";
     for text in [yaml, json] {
         for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
             let place = Place::new(&text);

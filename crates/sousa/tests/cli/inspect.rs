@@ -28,7 +28,8 @@ tasks:
 #[test]
 fn logs_follow_a_task_from_before_it_starts_to_its_end() {
     let place = Place::new(&format!(
-        "tasks: {{a: {{shell: 'echo a > ran; {}'}}, b: {{after: a, shell: 'echo one; {}; echo two'}}, c: {{shell: '{}'}}}}",
+        "tasks: {{a: {{shell: 'echo a > ran; {}'}}, b: {{after: a, shell: 'echo one; {}; echo two'}}, \
+            c: {{shell: '{}'}}}}",
         gate("first"),
         gate("second"),
         gate("third")
@@ -49,7 +50,8 @@ fn logs_follow_a_task_from_before_it_starts_to_its_end() {
 #[test]
 fn logs_are_exact_for_one_job_and_labelled_for_several() {
     let place = Place::new(
-        "tasks: {a: {shell: 'printf \"1\\n2\\n\\xff\" >&2'}, each: {after: a, for_each: [x, y], shell: 'echo ${item}'}}",
+        "tasks: {a: {shell: 'printf \"1\\n2\\n\\xff\" >&2'}, each: {after: a, for_each: [x, y], \
+            shell: 'echo ${item}'}}",
     );
     let all = "==> a <==\n1\n2\n\u{fffd}\n==> each[x] <==\nx\n==> each[y] <==\ny\n";
     assert!(place.sousa("run w.yaml --logs --slots 1").exits(0).out.starts_with(all));
@@ -116,6 +118,7 @@ fn settings_show_their_layer() {
 
 #[test]
 fn bash_completes_commands() {
-    let script = "source <(sousa completions bash); COMP_WORDS=(sousa resu); COMP_CWORD=1; _sousa sousa resu sousa; echo ${COMPREPLY[*]}";
+    let script = "source <(sousa completions bash); COMP_WORDS=(sousa resu); COMP_CWORD=1; _sousa sousa resu sousa; \
+        echo ${COMPREPLY[*]}";
     assert_eq!(Said::of(Place::new("").program("bash").args(["-c", script])).out, "resume\n");
 }

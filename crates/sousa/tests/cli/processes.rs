@@ -152,7 +152,8 @@ tasks:
 #[test]
 fn a_large_log_is_kept_whole_and_not_held_in_memory() {
     let place = Place::new(
-        "tasks: {t: {shell: 'echo \"#{setValue(open=\"; head -c 200000000 /dev/zero; echo; grep VmHWM /proc/$PPID/status'}}",
+        "tasks: {t: {shell: 'echo \"#{setValue(open=\"; head -c 200000000 /dev/zero; echo; \
+            grep VmHWM /proc/$PPID/status'}}",
     );
     place.sousa("run w.yaml").exits(0);
     let log = place.task("t")["attempts"][0]["log"].as_str().unwrap().to_owned();

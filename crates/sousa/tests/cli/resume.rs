@@ -42,7 +42,8 @@ fn a_broken_correction_changes_nothing() {
 #[test]
 fn a_later_rerun_prints_the_original_dates() {
     let place = Place::new(
-        "tasks: {t: {shell: 'echo ${system.datetime} $[yyyyMMddHHmmss-1] >> dates; echo ${currentTimeMillis} >> clock'}}",
+        "tasks: {t: {shell: 'echo ${system.datetime} $[yyyyMMddHHmmss-1] >> dates; \
+            echo ${currentTimeMillis} >> clock'}}",
     );
     place.sousa("run w.yaml").exits(0);
     std::thread::sleep(std::time::Duration::from_millis(1100));

@@ -51,7 +51,8 @@ fn a_request_carries_a_secret_that_its_log_and_reason_do_not() {
     let place = Place::new("");
     let (_server, port) = http_server(&place, &[]);
     let http = format!(
-        "{{url: 'http://127.0.0.1:{port}/${{s}}', headers: {{Authorization: 'Bearer ${{s}}'}}, expect: {{contains: '${{s}}'}}}}"
+        "{{url: 'http://127.0.0.1:{port}/${{s}}', headers: {{Authorization: 'Bearer ${{s}}'}}, \
+            expect: {{contains: '${{s}}'}}}}"
     );
     place.write("w.yaml", format!("params: {{s: '${{secret.db_main}}'}}\ntasks: {{t: {{http: {http}}}}}"));
     sousa(&place, "run w.yaml").exits(1).says("lacks `***`").says(&format!("GET http://127.0.0.1:{port}/***"));

@@ -112,7 +112,11 @@ fn a_sub_workflow_stores_only_what_it_could_read() {
 #[test]
 fn a_sub_workflow_whose_outputs_were_too_large_is_not_run_again() {
     let place = Place::new("tasks: {call: {workflow: child}}");
-    place.write("child.yaml", "tasks: {a: {shell: echo a >> ran; echo a=12345 >> $SOUSA_OUTPUT}, b: {after: a, shell: echo b=12345 >> $SOUSA_OUTPUT}}");
+    place.write(
+        "child.yaml",
+        "tasks: {a: {shell: echo a >> ran; echo a=12345 >> $SOUSA_OUTPUT}, b: {after: a, \
+        shell: echo b=12345 >> $SOUSA_OUTPUT}}",
+    );
     place.sousa("run w.yaml -D limits.outputs=10B").exits(1).says("call has outputs of more than");
     place.sousa("resume last").exits(0);
     assert_eq!(place.words("ran"), "a");

@@ -168,7 +168,13 @@ fn tokens_end_when_revoked_expired_or_their_user_is_shut_out() {
     server.ok("token revoke 4");
     assert_eq!([&session, &lasting, &revoked, &brief].map(|token| works(token)), [true, true, false, false]);
     let laptop = Place::new("");
-    laptop.shell(&format!("echo first-password | sousa login {} --user li && printf 'first-password\\nsecond-password\\n' | sousa user password && sousa token list", server.url)).exits(0);
+    laptop
+        .shell(&format!(
+            "echo first-password | sousa login {} --user li && printf 'first-password\\nsecond-password\\n' | \
+        sousa user password && sousa token list",
+            server.url
+        ))
+        .exits(0);
     assert_eq!([&session, &lasting, &sign_in("second-password")].map(|token| works(token)), [false, true, true]);
     server.ok("user set li --disabled");
     assert!(!works(&lasting));

@@ -58,7 +58,14 @@ fn timeouts_successes_and_deadlines_go_to_those_who_ask() {
     let server = Server::new();
     let (_receiver, port) = http_server(&server, &[]);
     server.ok(&format!("channel set hook webhook --url http://127.0.0.1:{port}/hook"));
-    server.apply("task", "alerts: {to: hook, events: timeout}\ntasks: {a: {shell: exit 1}, b: {shell: sleep 60, timeout: {warn: 300ms, fail: 600ms}}}").sousa("trigger task --wait").exits(1);
+    server
+        .apply(
+            "task",
+            "alerts: {to: hook, events: timeout}\ntasks: {a: {shell: exit 1}, b: {shell: sleep 60, \
+        timeout: {warn: 300ms, fail: 600ms}}}",
+        )
+        .sousa("trigger task --wait")
+        .exits(1);
     server
         .apply("whole", "alerts: hook\ntimeout: 200ms\ntasks: {a: {shell: sleep 60}}")
         .sousa("trigger whole --wait")
@@ -105,12 +112,23 @@ fn each_chat_service_gets_its_own_form_and_names_stay_text() {
         assert!(text.as_str().unwrap().contains("/runs/1"), "{text}");
     }
     let sign = |key: &str, message: &str| {
-        server.shell(&format!("python3 -c \"import base64, hmac; print(base64.b64encode(hmac.digest(b'{key}', b'{message}', 'sha256')).decode(), end='')\"")).exits(0).out
+        server
+            .shell(&format!(
+                "python3 -c \"import base64, hmac; print(base64.b64encode(hmac.digest(b'{key}', b'{message}', \
+            'sha256')).decode(), end='')\""
+            ))
+            .exits(0)
+            .out
     };
     let (ding, fei) = (&of("dingtalk")["query"], &of("feishu")["body"]);
     assert_eq!(ding["sign"][0], sign("SECkey", &format!("{}\\nSECkey", ding["timestamp"][0].as_str().unwrap())));
     assert_eq!(fei["sign"], sign(&format!("{}\\nkey", fei["timestamp"].as_str().unwrap()), ""));
-    server.shell("sousa channel list --json > said; sousa audit >> said; sousa backup b.tar; grep -l private-key said b.tar server.log").exits(1);
+    server
+        .shell(
+            "sousa channel list --json > said; sousa audit >> said; sousa backup b.tar; \
+        grep -l private-key said b.tar server.log",
+        )
+        .exits(1);
 }
 
 #[test]

@@ -126,7 +126,13 @@ fn every_refusal_has_a_code_a_message_and_its_field() {
 
     // Refused for what it announces, without a byte of it being sent.
     let mut socket = std::net::TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-    write!(socket, "POST /api/v1{RUNS} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nAuthorization: Bearer {}\r\nContent-Length: 99999999999\r\n\r\n", server.token).unwrap();
+    write!(
+        socket,
+        "POST /api/v1{RUNS} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nAuthorization: Bearer \
+        {}\r\nContent-Length: 99999999999\r\n\r\n",
+        server.token
+    )
+    .unwrap();
     let mut reply = String::new();
     socket.read_to_string(&mut reply).unwrap();
     assert!(reply.starts_with("HTTP/1.1 413") && reply.contains("limits.request"), "{reply}");

@@ -130,7 +130,12 @@ tasks:
     assert!(server.log("a").ends_with(" default hidden\n***\n"), "{}", server.log("a"));
     assert_eq!(server.log("b"), "fast-yes\n");
     server.ok("backup all.tar");
-    server.shell("sousa secret list --json > said; sousa audit >> said; sousa show last --json >> said; grep -rl s3cr3t said all.tar home server.log").exits(1);
+    server
+        .shell(
+            "sousa secret list --json > said; sousa audit >> said; sousa show last --json >> said; \
+        grep -rl s3cr3t said all.tar home server.log",
+        )
+        .exits(1);
     server.sousa("environment remove py").exits(2).says("in use by default/w");
     server.ok("secret remove db-main");
     server.sousa("trigger w --wait").exits(1).says("run `sousa secret set db-main`");

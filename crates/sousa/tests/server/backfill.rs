@@ -11,7 +11,11 @@ fn preview(server: &Server, options: &str) -> Vec<String> {
 #[test]
 fn ranges_are_inclusive_and_in_the_workflows_zone() {
     let server = Server::new();
-    server.apply("hourly", "schedule: {cron: '0 0 * * * ?', timezone: Asia/Shanghai, start: 2030-01-01}\ntasks: {a: {shell: 'echo $[HH] >> HERE/hours'}}");
+    server.apply(
+        "hourly",
+        "schedule: {cron: '0 0 * * * ?', timezone: Asia/Shanghai, \
+        start: 2030-01-01}\ntasks: {a: {shell: 'echo $[HH] >> HERE/hours'}}",
+    );
     server
         .sousa("backfill hourly --from '2024-03-01 00:00' --to '2024-03-01 03:59' --wait")
         .exits(0)

@@ -9,7 +9,8 @@ use crate::support::{Place, gate, wait_until};
 fn a_first_start_prints_a_password_once_and_closes_the_home() {
     let place = Place::new("");
     place.write("home/sousa.toml", "");
-    let serve = "sousa serve --listen 127.0.0.1:0 2>log & until grep -q ready log; do sleep 0.02; done; kill $!; wait $!; rm log";
+    let serve = "sousa serve --listen 127.0.0.1:0 2>log & until grep -q ready log; do sleep 0.02; done; kill $!; \
+        wait $!; rm log";
     let [first, second] = [0; 2].map(|_| place.shell(serve).exits(0).out);
     assert_eq!((second.as_str(), place.path("home").metadata().unwrap().permissions().mode() & 0o777), ("", 0o700));
     let server = Server::on(place, None, "");

@@ -127,7 +127,11 @@ fn a_calendar_filters_a_schedule_and_gives_the_previous_working_day() {
         .exits(0)
         .says("7 holidays and 2 extra");
     server.sousa("calendar set cn --holidays 01/10/2024").exits(2).says("year first");
-    server.apply("w", "schedule: {cron: '0 9 * * *', timezone: Asia/Shanghai, calendar: cn}\ntasks: {a: {shell: 'echo $[MMdd]:${system.previous_working_day} >> HERE/days'}}");
+    server.apply(
+        "w",
+        "schedule: {cron: '0 9 * * *', timezone: Asia/Shanghai, calendar: cn}\ntasks: {a: {shell: 'echo \
+        $[MMdd]:${system.previous_working_day} >> HERE/days'}}",
+    );
     server.ok("backfill w --from 2024-09-28 --to 2024-10-08 --wait");
     assert_eq!(server.words("days"), "0929:20240927 0930:20240929 1008:20240930");
     server.sousa("run w.yaml").exits(2).says("-p system.previous_working_day=");
@@ -156,7 +160,10 @@ fn a_rehearsal_finds_what_is_never_met_cycles_and_missed_deadlines() {
     );
     server.apply("outside", "schedule: '@daily'\ntasks: {a: {shell: 'true'}}");
     let said = server.sousa("rehearse flows --from 2024-03-01 --to 2024-03-31 --assume 20m").exits(1);
-    let said = said.says("never met: daily for 2024-03-02 03:00:00: `w` waits for `weekdays` for 2024-03-02, which has no run then, and is not scheduled then; 29 more in line behind");
+    let said = said.says(
+        "never met: daily for 2024-03-02 03:00:00: `w` waits for `weekdays` for 2024-03-02, \
+        which has no run then, and is not scheduled then; 29 more in line behind",
+    );
     let said = said.says("cycle: egg → hen → egg").says(
         "missed deadline: late for 2024-03-01 07:30:00: it is due by 2024-03-01 08:00:00, and is 10m late; 30 more",
     );

@@ -4,7 +4,14 @@ use crate::support::{gate, is_alive, wait_until};
 #[test]
 fn a_job_outlives_the_server_and_is_found_again_with_its_log() {
     let mut server = Server::new();
-    server.apply("w", &format!("tasks: {{a: {{shell: 'echo $$ >> HERE/pids; echo before; {}; echo after; echo n=7 >> $SOUSA_OUTPUT'}}, b: {{after: a, shell: 'echo ${{n}}'}}}}", gate("HERE/go")));
+    server.apply(
+        "w",
+        &format!(
+            "tasks: {{a: {{shell: 'echo $$ >> HERE/pids; echo before; {}; echo after; \
+        echo n=7 >> $SOUSA_OUTPUT'}}, b: {{after: a, shell: 'echo ${{n}}'}}}}",
+            gate("HERE/go")
+        ),
+    );
     let run = server.trigger("w");
     let pid = server.wait_for_words("pids", 1).remove(0);
     assert_eq!(server.terminate(), Some(0));
@@ -23,7 +30,15 @@ fn a_job_outlives_the_server_and_is_found_again_with_its_log() {
 #[test]
 fn one_task_is_retried_or_marked_while_the_rest_go_on() {
     let server = Server::new();
-    server.apply("w", &format!("tasks:\n  slow: {{shell: 'echo $$ >> HERE/slow; {}'}}\n  flaky: {{shell: '[ -e HERE/fixed ]'}}\n  bad: {{for_each: [\"a\\0b\"], python: exit(1)}}\n  last: {{after: [flaky, bad], shell: echo done > HERE/last}}", gate("HERE/go")));
+    server.apply(
+        "w",
+        &format!(
+            "tasks:\n  slow: {{shell: 'echo $$ >> HERE/slow; {}'}}\n  flaky: {{shell: '[ -e HERE/fixed ]'}}\n  \
+        bad: {{for_each: [\"a\\0b\"], python: exit(1)}}\n  last: {{after: [flaky, bad], \
+        shell: echo done > HERE/last}}",
+            gate("HERE/go")
+        ),
+    );
     let run = server.trigger("w");
     wait_until("two failures", || server.states() == "slow:running flaky:failed bad:failed last:blocked");
     assert_eq!(server.task("bad")["items"][0]["item"], "a\0b");
@@ -57,7 +72,16 @@ fn pools_quotas_and_groups_hold_jobs_back_say_so_and_do_not_leak() {
     let mut server = Server::new();
     server.ok("pool set db 1");
     for name in ["one", "two"] {
-        server.apply(name, &format!("tasks: {{a: {{pool: db, shell: 'echo {name} >> HERE/ran; {}'}}, free: {{shell: echo >> HERE/free-{name}}}}}", gate("HERE/go"))).trigger(name);
+        server
+            .apply(
+                name,
+                &format!(
+                    "tasks: {{a: {{pool: db, shell: 'echo {name} >> HERE/ran; {}'}}, \
+            free: {{shell: echo >> HERE/free-{name}}}}}",
+                    gate("HERE/go")
+                ),
+            )
+            .trigger(name);
     }
     wait_until("the job outside the pool", || server.path("free-two").exists());
     server.restart();

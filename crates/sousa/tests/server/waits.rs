@@ -123,7 +123,8 @@ fn rerun_and_backfill_carry_on_downstream() {
     let server = Server::new();
     let flow = |cron: &str, wait: &str| {
         format!(
-            "schedule: '{cron}'\ntasks: {{w: {{{wait}}}, a: {{after: w, shell: 'echo ${{system.workflow.definition.name}}$[dd] >> HERE/ran'}}}}"
+            "schedule: '{cron}'\ntasks: {{w: {{{wait}}}, a: {{after: w, \
+                shell: 'echo ${{system.workflow.definition.name}}$[dd] >> HERE/ran'}}}}"
         )
     };
     server.ok("schedule off --all");

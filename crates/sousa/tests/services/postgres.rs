@@ -11,7 +11,14 @@ fn jobs_and_schedules_outlast_a_database_that_is_away() {
         .sousa(&format!("serve --listen 127.0.0.1:0 --database {url}"))
         .exits(2)
         .says("another server is using this database");
-    server.apply("w", &format!("tasks: {{a: {{shell: 'echo a >> HERE/ran; {}; touch HERE/done'}}, b: {{after: a, shell: echo b >> HERE/ran}}}}", gate("HERE/go")));
+    server.apply(
+        "w",
+        &format!(
+            "tasks: {{a: {{shell: 'echo a >> HERE/ran; {}; touch HERE/done'}}, b: {{after: a, \
+        shell: echo b >> HERE/ran}}}}",
+            gate("HERE/go")
+        ),
+    );
     let run = server.trigger("w");
     server.wait_for_words("ran", 1);
     sql(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false"));

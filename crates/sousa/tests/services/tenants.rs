@@ -80,7 +80,8 @@ fn a_tenants_job_is_found_again_and_stopped_and_its_secret_is_masked() {
     apply(
         &server,
         "games",
-        "tasks: {a: {shell: 's=${secret.s}; printf ${s:0:4}; sleep 0.1; echo ${s:4}; setsid sleep 600 & echo $! > HERE/pid; wait'}}",
+        "tasks: {a: {shell: 's=${secret.s}; printf ${s:0:4}; sleep 0.1; echo ${s:4}; \
+            setsid sleep 600 & echo $! > HERE/pid; wait'}}",
     );
     server.trigger("w --project games");
     let pid = server.wait_for_words("pid", 1).remove(0);
@@ -94,7 +95,8 @@ fn a_tenants_job_is_found_again_and_stopped_and_its_secret_is_masked() {
 #[test]
 fn a_server_that_is_not_root_changes_account_through_sudo() {
     let place = Place::new(
-        "tasks: {a: {shell: 'id -un; touch x; cat $0 > /dev/null', artifacts: x}, b: {after: a, shell: 'ls; sleep 60', timeout: 500ms}}",
+        "tasks: {a: {shell: 'id -un; touch x; cat $0 > /dev/null', artifacts: x}, b: {after: a, \
+            shell: 'ls; sleep 60', timeout: 500ms}}",
     );
     open_up(&place);
     std::fs::copy(SOUSA, place.path("sousa")).unwrap();

@@ -48,7 +48,13 @@ fn every_listed_shell_gets_values_as_text() {
     std::os::unix::fs::symlink("/bin/busybox", place.path("ash")).unwrap();
     for shell in ["bash", "dash", "./ash"] {
         let script = "printf '%s\\n' '${x}' \"${UID}\" \"${OPTIND}\"\n        cat <<'E'\n        ${x}\n        E";
-        place.write("w.yaml", format!("params: {{UID: '${{x}}', OPTIND: '${{x}}'}}\ntasks:\n  t:\n    shell:\n      interpreter: {shell}\n      script: |\n        {script}"));
+        place.write(
+            "w.yaml",
+            format!(
+                "params: {{UID: '${{x}}', OPTIND: '${{x}}'}}\ntasks:\n  t:\n    shell:\n      interpreter: \
+            {shell}\n      script: |\n        {script}"
+            ),
+        );
         Said::of(place.command("run w.yaml -p").arg(format!("x={value}"))).exits(0);
         assert_eq!(place.log("t"), format!("{value}\n").repeat(4), "{shell}");
     }
@@ -60,7 +66,8 @@ fn a_validator_accepts_the_manuals_files_by_the_schema_and_rejects_mistakes() {
     let place = Place::new("");
     place.write("schema.json", place.sousa("schema").out);
     let validate = |text: &str| {
-        let check = "import json, jsonschema, yaml; jsonschema.validate(yaml.safe_load(open('w.yaml')), json.load(open('schema.json')))";
+        let check = "import json, jsonschema, yaml; jsonschema.validate(yaml.safe_load(open('w.yaml')), \
+            json.load(open('schema.json')))";
         Said::of(place.write("w.yaml", text).program("/usr/bin/python3").args(["-c", check]))
     };
     let read = |folder: &str| std::fs::read_dir(repository().join(folder)).unwrap().map(|entry| entry.unwrap().path());

@@ -121,7 +121,10 @@ impl Db {
                     .replace(" INTEGER", " BIGINT")
                     .replace(" TEXT", " TEXT COLLATE \"C\"")
                     .replace(" STRICT", "");
-                db.script(&format!("{script} DROP TABLE IF EXISTS sousa_format; CREATE TABLE sousa_format AS SELECT {format}::bigint AS version;"))
+                db.script(&format!(
+                    "{script} DROP TABLE IF EXISTS sousa_format; \
+                    CREATE TABLE sousa_format AS SELECT {format}::bigint AS version;"
+                ))
             }
         }
     }

@@ -68,7 +68,10 @@ impl Postgres {
         };
         // A commit that is acknowledged before it is on disk would break the first promise. Every statement here is
         // written for an index, which the planner would pass over for a table that was small when it last looked.
-        db.script("SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'; SET enable_seqscan = off; SET jit = off")?;
+        db.script(
+            "SELECT set_config('synchronous_commit', 'on', false) WHERE \
+            current_setting('synchronous_commit') = 'off'; SET enable_seqscan = off; SET jit = off",
+        )?;
         Ok(db)
     }
 
@@ -179,7 +182,9 @@ impl Postgres {
 impl Drop for Postgres {
     /// A plain drop would panic inside another runtime.
     fn drop(&mut self) {
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

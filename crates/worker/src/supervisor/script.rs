@@ -155,13 +155,14 @@ fn command(
     command.env("PWD", folder).env("SOUSA_OUTPUT", &files.output).env("SOUSA_ATTEMPT", &start.tag);
     let mut python_path = inherited("PYTHONPATH");
     for (name, parts) in &script.env {
-        let part = |part: &EnvPart| {
-            match part {
+        let part = |part: &EnvPart| match part {
             EnvPart::Text(text) => Ok(OsString::from(text)),
             EnvPart::Inherited(other) => inherited(other).or((other == name).then(OsString::new)).ok_or_else(|| {
-                format!("has `${{{other}}}` under `env`, which is neither a parameter nor an environment variable; set one of them")
+                format!(
+                    "has `${{{other}}}` under `env`, which is neither a parameter nor an environment \
+                    variable; set one of them"
+                )
             }),
-        }
         };
         let value: OsString = parts.iter().map(part).collect::<Result<_, _>>()?;
         command.env(name, &value);

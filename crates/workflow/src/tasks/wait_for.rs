@@ -105,18 +105,27 @@ impl TryFrom<Keys> for WaitFor {
         let (text, parts) =
             (|text: Text| text.0, |parts: Vec<Short<Text, WaitFor>>| parts.into_iter().map(|part| part.0).collect());
         match keys {
-            Keys { on_failure: Some(_), .. } => Err("`on_failure` is for the whole wait; put it beside the outermost `all` or `any`".into()),
-Keys { workflow: Some(workflow), task, project, period, all: None, any: None, .. } => Ok(WaitFor::One(Wanted {
-                workflow: workflow.0,
-                task: task.map(text),
-                project: project.map(text),
-                period: period.map_or(Period::Days(0), |period| period.0), })),
+            Keys { on_failure: Some(_), .. } => {
+                Err("`on_failure` is for the whole wait; put it beside the outermost `all` or `any`".into())
+            }
+            Keys { workflow: Some(workflow), task, project, period, all: None, any: None, .. } => {
+                Ok(WaitFor::One(Wanted {
+                    workflow: workflow.0,
+                    task: task.map(text),
+                    project: project.map(text),
+                    period: period.map_or(Period::Days(0), |period| period.0),
+                }))
+            }
             Keys { workflow: None, task: None, project: None, period: None, all, any, .. } => match (all, any) {
                 (Some(all), None) if !all.0.is_empty() => Ok(WaitFor::All(parts(all.0))),
                 (None, Some(any)) if !any.0.is_empty() => Ok(WaitFor::Any(parts(any.0))),
-                _ => Err("it is not clear what to wait for; give a `workflow`, or one list under `all` or `any`".into()),
+                _ => {
+                    Err("it is not clear what to wait for; give a `workflow`, or one list under `all` or `any`".into())
+                }
             },
-            _ => Err("it is not clear what to wait for; put `task`, `project` and `period` beside a `workflow`, and `all` or `any` alone".into()),
+            _ => Err("it is not clear what to wait for; put `task`, `project` and `period` beside a `workflow`, \
+                and `all` or `any` alone"
+                .into()),
         }
     }
 }

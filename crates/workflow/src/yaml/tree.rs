@@ -231,10 +231,12 @@ fn syntax_error(error: &ScanError, problems: &mut Problems) {
             "use a plain `:` and plain spaces, not full-width or no-break ones"
         }
         _ if ["${", "$[", "!{"].iter().any(|mark| line.contains(mark)) => {
-            "put the value in quotes, or write `|` and move it to the next line; inside `[…]` and `{…}` a parameter needs quotes"
+            "put the value in quotes, or write `|` and move it to the next line; \
+                inside `[…]` and `{…}` a parameter needs quotes"
         }
         _ => {
-            "check the indentation and brackets, and put a value that holds `: ` or starts with a quote in quotes of its own"
+            "check the indentation and brackets, and put a value that holds `: ` or starts with a quote \
+                in quotes of its own"
         }
     };
     problems.error(&(at..at + 1), format!("this is not valid YAML or JSON: {}", error.info()), fix);

@@ -72,7 +72,8 @@ pub fn assemble(setup: &Setup, paths: &[std::path::PathBuf]) -> Result<(Catalog,
     for (.., name) in own.iter().flat_map(|listed| listed.workflow().names()) {
         match name {
             Use::Calendar(name) if !catalog.calendars.contains_key(name) => bail!(
-                "the calendar `{name}` is not known here; sign in to the server that has it, or add it with `sousa calendar set`"
+                "the calendar `{name}` is not known here; sign in to the server that has it, \
+                    or add it with `sousa calendar set`"
             ),
             Use::Pool(name) if !catalog.pools.contains_key(name) => {
                 text::warn(&format!("the pool `{name}` is not known here, and is taken to have no limit"));
