@@ -13,54 +13,53 @@ use crate::files;
 
 const LONGEST_RANGE: i32 = 366;
 
-/// Each text is dates and ranges, or the name of a file of them. What follows the dates of a line is a remark, and so
-/// is a first line that has none.
+/// Each text is dates and ranges, or the name of a file of them.
 pub fn read(texts: &[String]) -> Result<BTreeSet<Date>> {
     let mut dates = BTreeSet::new();
     for given in texts {
-        let is_file = Path::new(given).is_file() || !given.trim_start().starts_with(|c: char| c.is_ascii_digit());
-        let text = if is_file {
-            files::read_text(Path::new(given), 1 << 20).map_err(|error| anyhow!(error))?
-        } else {
-            given.clone()
-        };
-        let lines = text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .map(|line| line.split('#').next().unwrap_or(line).replace(['~', '～'], "..").replace(" .. ", ".."));
-        let (mut may_be_heading, before) = (is_file, dates.len());
-        for (number, line) in lines.enumerate() {
-            let place = |error| if is_file { anyhow!("{given}:{}: {error}", number + 1) } else { error };
-            let fields: Vec<&str> = line
-                .split(|c: char| c.is_whitespace() || ",;，；、\"".contains(c))
-                .filter(|field| !field.is_empty())
-                .collect();
-            let count = fields.iter().take_while(|field| field.starts_with(|c: char| c.is_ascii_digit())).count();
-            match fields[count..].iter().find(|field| range(field).is_ok()) {
-                _ if fields.is_empty() => continue,
-                Some(_) if count > 0 => {
-                    return Err(place(anyhow!(
-                        "a date comes after a remark; write a range as 2024-10-01..2024-10-07, and remarks last"
-                    )));
-                }
-                None if count == 0 && may_be_heading => {}
-                _ if count == 0 => {
-                    return Err(place(anyhow!(
-                        "`{}` does not start with a date; put the date first, or `#` before a remark",
-                        shorten(&line)
-                    )));
-                }
-                // A spreadsheet writes a date with its midnight.
-                _ => {
-                    for field in fields[..count].iter().filter(|field| !field.chars().all(|c| "0:".contains(c))) {
-                        dates.extend(range(field).map_err(place)?);
-                    }
-                }
-            }
-            may_be_heading = false;
+        match Path::new(given).is_file() || !given.trim_start().starts_with(|c: char| c.is_ascii_digit()) {
+            true => dates.extend(of_file(given)?),
+            false => dates.extend(fields(given).iter().map(|field| range(field)).collect::<Result<Vec<_>>>()?.concat()),
         }
-        ensure!(dates.len() > before || before > 0, "{given} has no dates; write one a line, as in 2024-10-01");
     }
+    Ok(dates)
+}
+
+fn fields(line: &str) -> Vec<String> {
+    let line = line.replace(['~', '～'], "..").replace(" .. ", "..");
+    line.split(|c: char| c.is_whitespace() || ",;，；、\"".contains(c))
+        .filter(|field| !field.is_empty())
+        .map(String::from)
+        .collect()
+}
+
+/// A date or a range a line. The rest of the line is a remark, and so are the lines above the first date.
+fn of_file(path: &str) -> Result<Vec<Date>> {
+    let (text, mut dates) = (files::read_text(Path::new(path), 1 << 20).map_err(|error| anyhow!(error))?, Vec::new());
+    for (line, number) in text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+        let fields = fields(line.split('#').next().unwrap_or(line));
+        let mut found = fields.iter().filter_map(|field| range(field).ok());
+        let meant = || {
+            fields
+                .iter()
+                .find(|field| field.chars().filter(char::is_ascii_digit).count() > 4 && !field.contains(':'))
+                .and_then(|field| range(field).err())
+        };
+        match (found.next(), found.next(), meant()) {
+            (Some(days), None, None) => dates.extend(days),
+            // Two may be two days, or the first and the last of many.
+            (Some(_), Some(_), _) => bail!(
+                "{path}:{number}: there are several dates; write one a line, or a range as 2024-10-01..2024-10-07"
+            ),
+            (.., Some(error)) => bail!("{path}:{number}: {error}"),
+            _ => ensure!(
+                dates.is_empty() || fields.is_empty(),
+                "{path}:{number}: `{}` has no date; write the year first, or `#` before a remark",
+                shorten(line)
+            ),
+        }
+    }
+    ensure!(!dates.is_empty(), "{path} has no dates; write one a line with the year first, as in 2024-10-01");
     Ok(dates)
 }
 
