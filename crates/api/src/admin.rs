@@ -194,7 +194,7 @@ pub struct EventQuery {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct RestoreQuery {
-    /// Goes ahead although the server has workflows or runs, which are then lost.
+    /// Goes ahead although the server is not new. All that it has is then lost.
     pub replace: Option<bool>,
 }
 

@@ -25,8 +25,8 @@ pub use ownership::{Ownership, is_owned};
 pub use report::Reader;
 pub use restore::restore;
 pub use retention::sweep;
-pub use runs::{Owned, Resumption, check_params, create, find, find_root, load_tree, send, split_names};
-pub use service::{News, Service, Turn};
+pub use runs::{Owned, Resumption, create, find, find_root, load_tree, send, split_names};
+pub use service::{Asker, News, Service, Turn};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -2,7 +2,7 @@
 
 use sousa_model::catalog::Project;
 use sousa_model::{Attempt, Change, End, Job, JobState, Outcome, Run, RunState, Time, counted, listed};
-use sousa_store::{Backup, GLOBAL, LOCAL, RunFilter, Store};
+use sousa_store::{Backup, GLOBAL, LOCAL, Store};
 
 use crate::{Result, conflict};
 
@@ -12,14 +12,8 @@ pub fn restore(store: &Store, backup: Backup, replace: bool) -> Result<Vec<Strin
     if let Some(run) = store.unended(Some(vec![LOCAL]))?.iter().find(|run| crate::is_owned(store.home(), run.id)) {
         return Err(conflict(format!("run {} is under way here; stop it, or wait for its end", run.id)));
     }
-    let mut has_work = !store.runs(&RunFilter { limit: Some(1), ..RunFilter::default() })?.is_empty();
-    for project in store.entries::<Project>(GLOBAL)? {
-        has_work |= !store.workflows(sousa_model::ProjectId(project.id))?.is_empty();
-    }
-    if has_work && !replace {
-        return Err(conflict(
-            "there are workflows or runs here, which a restore would replace; back them up, and then add --replace",
-        ));
+    if !replace && !store.is_untouched()? {
+        return Err(conflict("there is work here, which a restore would replace; back it up, and then add --replace"));
     }
     backup.load(&transaction)?;
     let (unended, reason) =
@@ -43,6 +37,8 @@ pub fn restore(store: &Store, backup: Backup, replace: bool) -> Result<Vec<Strin
     for project in &projects {
         transaction.put(GLOBAL, &project.name, Project { held: true, ..project.value.clone() })?;
     }
+    // What a server could not start on is not committed.
+    crate::catalog::load(store, &Default::default(), &Default::default())?;
     transaction.commit()?;
     backup.finish(store.home())?;
     let released = listed(projects.iter().filter(|project| !project.value.held).map(|project| &project.name));

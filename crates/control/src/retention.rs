@@ -64,11 +64,12 @@ pub fn sweep(store: &Store, service: &Service, goes_on: &dyn Fn() -> bool) -> Re
                 removed += 1;
             }
             if goes || ended < logs_before {
-                cleared.extend(family);
+                // A resume needs them.
+                cleared.extend(family.into_iter().map(|run| (goes || run.state == RunState::Succeeded, run)));
             }
         }
         transaction.commit()?;
-        cleared.iter().for_each(|run| store.home().remove_logs(run));
+        cleared.iter().for_each(|(with_artifacts, run)| store.home().remove_logs(run, *with_artifacts));
         std::thread::sleep(Duration::from_millis(1));
     }
     Ok(removed)

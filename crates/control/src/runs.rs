@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sousa_api::Code;
-use sousa_model::{Change, Command, Run, RunId, RunState, Selection, Settings, Time, Values, check_param_name, units};
+use sousa_model::{Change, Command, Run, RunId, RunState, Selection, Time, Values};
 use sousa_scheduler::{Restart, Scope, Tree};
 use sousa_store::Store;
 use sousa_workflow::{Definition, Workflow};
 
-use crate::{Definitions, Error, Ownership, Result, conflict, invalid, ownership};
+use crate::{Definitions, Error, Ownership, Result, conflict, ownership};
 
 /// A run that this process owns, ready to be driven.
 pub struct Owned {
@@ -158,19 +158,9 @@ pub fn split_names(typed: &Selection, workflow: &Workflow) -> Selection {
         Some(_) => vec![text.clone()],
         None => text.split(',').map(|name| name.trim().to_owned()).collect(),
     };
-    let names = |texts: &[String]| texts.iter().flat_map(split).collect();
+    let names = |texts: &[String]| {
+        let mut seen = std::collections::HashSet::new();
+        texts.iter().flat_map(split).filter(|name| seen.insert(name.clone())).collect()
+    };
     Selection { only: names(&typed.only), from: names(&typed.from), to: names(&typed.to) }
-}
-
-/// Of a request to a server. Each of its runs stores them, and they are read with every list of runs.
-pub fn check_params(params: &Values, settings: &Settings) -> Result<()> {
-    params.keys().try_for_each(|name| check_param_name(name)).map_err(invalid("params"))?;
-    if params.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= settings.max_outputs {
-        return Ok(());
-    }
-    let message = format!(
-        "the parameters total more than {}; pass a file's path instead, or raise the setting limits.outputs",
-        units::size(settings.max_outputs as u64)
-    );
-    Err(Code::TooLarge.because(message).at("params").into())
 }

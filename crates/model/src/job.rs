@@ -8,7 +8,7 @@ use crate::{RunId, Time, Values, shorten};
 pub struct JobKey {
     pub run: RunId,
     pub task: Arc<str>,
-    /// The item's text, made unique and never empty. It outlasts changes to the list, as a position would not.
+    /// The item's text, made unique, short and never empty. It outlasts changes to the list, as a position would not.
     pub item: Option<Arc<str>>,
 }
 

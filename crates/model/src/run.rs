@@ -83,9 +83,27 @@ pub struct Past {
     pub root: RunId,
     pub logical_time: Time,
     pub state: RunState,
+    pub started: Time,
     pub ended: Option<Time>,
     /// Whether it covers all the graph.
     pub is_whole: bool,
+}
+
+impl Past {
+    pub fn of(run: &Run) -> Past {
+        let Run { id, root, logical_time, state, started, ended, .. } = *run;
+        Past { id, root, logical_time, state, started, ended, is_whole: run.selection.is_all() }
+    }
+
+    /// Whether its outcome is yet to come.
+    pub fn is_open(&self) -> bool {
+        !self.state.is_ended() || self.state == RunState::Paused
+    }
+
+    /// Of runs for one stretch of time, the one that speaks for it: one that is open, or else the last to end.
+    pub fn decisive(runs: &[Past]) -> Option<&Past> {
+        runs.iter().filter(|run| run.is_whole).max_by_key(|run| (run.is_open(), run.ended, run.id))
+    }
 }
 
 /// How far a workflow's schedule has been served.

@@ -74,16 +74,20 @@ impl Period {
         })
     }
 
-    /// No interval starts longer than this before the logical time.
-    pub fn reach(self) -> std::time::Duration {
-        let days = match self {
-            Period::Hours(count) => count / 24 + 1,
-            Period::Days(count) => count + 1,
-            Period::OneToOne => 2,
-            Period::ThisWeek | Period::LastWeek | Period::OfLastWeek(_) => 14,
-            Period::ThisMonth | Period::LastMonth | Period::MonthEdge { .. } => 62,
+    /// Its intervals lie no further before and after the logical time than these.
+    pub fn reach(self) -> (std::time::Duration, std::time::Duration) {
+        // A day may have 25 hours.
+        let days = |count: i32| count * 24 + 2;
+        let (back, ahead) = match self {
+            Period::Hours(count) => (count + 1, i32::from(count == 0)),
+            Period::Days(0) => (days(1), days(1)),
+            Period::Days(count) => (days(count + 1), 0),
+            Period::OneToOne => (days(2), 2),
+            Period::ThisWeek => (days(7), days(1)),
+            Period::LastWeek | Period::OfLastWeek(_) => (days(14), 0),
+            Period::ThisMonth | Period::LastMonth | Period::MonthEdge { .. } => (days(62), days(31)),
         };
-        std::time::Duration::from_hours(days as u64 * 24 + 2)
+        (std::time::Duration::from_hours(back as u64), std::time::Duration::from_hours(ahead as u64))
     }
 
     /// The intervals, oldest first, in each of which a run is needed. An interval's end is not part of it.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
 use sousa_model::{Change, Job, JobKey, JobState, Settings, Values};
 use sousa_params::Secrets;
 use sousa_workflow::Kind;
@@ -26,7 +27,7 @@ impl Fan {
             stored.into_iter().filter_map(|job| Some((job.key.item.clone()?, job))).collect();
         let mut copies: HashMap<Arc<str>, usize> = HashMap::new();
         let cell = |item: &String| {
-            let mut label: Arc<str> = if item.is_empty() { "\"\"" } else { item }.into();
+            let mut label = label(item);
             while let Some(count) = copies.get_mut(&label) {
                 *count += 1;
                 label = format!("{label} #{count}").into();
@@ -70,6 +71,15 @@ impl Fan {
     fn first(&self, state: JobState) -> Option<(&Job, usize)> {
         let mut jobs = self.cells.iter().map(|cell| &cell.job).filter(|job| job.state == state);
         Some((jobs.next()?, jobs.count()))
+    }
+}
+
+/// A label is a key in the database, and PostgreSQL indexes none of more than a few thousand bytes.
+fn label(item: &str) -> Arc<str> {
+    match item.len() {
+        0 => "\"\"".into(),
+        1..=400 => item.into(),
+        _ => format!("{} {}", &item[..item.floor_char_boundary(300)], hex::encode(Sha256::digest(item))).into(),
     }
 }
 

@@ -180,6 +180,16 @@ impl Scheduler {
 
     /// Applies the events and whatever is due by `now`, and fills the free slots.
     pub fn step(&mut self, events: impl IntoIterator<Item = Event>, now: Time, ids: NextIds) -> Step {
+        self.take_in(events, now, ids);
+        while self.fire_next_timer() {
+            self.work_off();
+        }
+        self.dispatch();
+        std::mem::take(&mut self.out)
+    }
+
+    /// Applies the events alone.
+    fn take_in(&mut self, events: impl IntoIterator<Item = Event>, now: Time, ids: NextIds) {
         self.ids = ids;
         self.now = self.now.max(now);
         for event in events {
@@ -193,11 +203,6 @@ impl Scheduler {
             }
             self.work_off();
         }
-        while self.fire_next_timer() {
-            self.work_off();
-        }
-        self.dispatch();
-        std::mem::take(&mut self.out)
     }
 
     /// Whether every run that was opened has ended.

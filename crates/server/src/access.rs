@@ -8,7 +8,7 @@ use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use sousa_api::{Code, Refusal};
-use sousa_control::Result;
+use sousa_control::{Asker, Result};
 use sousa_model::catalog::{Member, Project, Role, Token, User};
 use sousa_model::{ProjectId, RunId, Time, shorten};
 use sousa_scheduler::Catalog;
@@ -27,6 +27,8 @@ pub struct Caller {
     pub peer: Peer,
     /// The digest of the token that came with the request.
     pub token: Option<String>,
+    /// When that expires, unless it is a sign-in.
+    pub expires: Option<Time>,
 }
 
 pub struct Admin(pub Caller);
@@ -67,7 +69,14 @@ rights! {
 impl Caller {
     pub fn identify(store: &Store, peer: Peer, token: Option<String>) -> Result<Caller> {
         if peer == Peer::Home {
-            return Ok(Caller { user: crate::ADMIN.into(), admin: true, roles: BTreeMap::new(), peer, token: None });
+            return Ok(Caller {
+                user: crate::ADMIN.into(),
+                admin: true,
+                roles: BTreeMap::new(),
+                peer,
+                token: None,
+                expires: None,
+            });
         }
         let refuse = |message| Code::Unauthenticated.because(message).at("authorization");
         let digest = token
@@ -77,6 +86,7 @@ impl Caller {
             .entry::<Token>(GLOBAL, digest)?
             .map(|entry| entry.value)
             .filter(|token| token.expires.is_none_or(|expires| expires > Time::now()));
+        let expires = known.as_ref().filter(|token| !token.is_session).and_then(|token| token.expires);
         let user = known
             .map(|token| store.entry::<User>(GLOBAL, &token.user))
             .transpose()?
@@ -91,6 +101,7 @@ impl Caller {
             roles: members.into_iter().map(|member| (member.project, member.value.role)).collect(),
             peer,
             token,
+            expires,
         })
     }
 
@@ -122,6 +133,13 @@ impl Caller {
 
     pub fn may<R: Right>(&self, catalog: &Catalog, project: ProjectId) -> bool {
         self.check::<R>(catalog, project, "").is_ok()
+    }
+
+    pub fn asker(&self, catalog: &Catalog) -> Asker {
+        let with = |may: fn(&Caller, &Catalog, ProjectId) -> bool| {
+            catalog.projects.keys().copied().filter(|&project| may(self, catalog, project)).collect()
+        };
+        Asker { user: self.user.clone(), runs_in: with(Caller::may::<Start>), edits_in: with(Caller::may::<Edit>) }
     }
 
     /// A project by its name, if the caller has this right in it.

@@ -75,10 +75,11 @@ impl Listeners {
                 accepted = tcp.accept() => accepted.and_then(|(stream, from)| {
                     let _ = stream.set_nodelay(true);
                     let (router, peer, watcher) = (router.clone(), Peer::Network(from.ip()), shutdown.watcher());
-                    let (socket, tls) = (stream.as_fd().try_clone_to_owned()?, tls.clone());
+                    let (socket, tls, closing) = (stream.as_fd().try_clone_to_owned()?, tls.clone(), app.closing.clone());
                     Ok(tokio::spawn(async move {
                         let Some(tls) = tls else { return converse(stream, socket, router, peer, watcher).await };
-                        if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
+                        let handshake = tokio::time::timeout(PATIENCE, tls.accept(stream));
+                        if let Some(Ok(Ok(stream))) = closing.run_until_cancelled(handshake).await {
                             converse(stream, socket, router, peer, watcher).await;
                         }
                     }))

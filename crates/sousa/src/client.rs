@@ -61,6 +61,9 @@ impl Client {
     /// The server that is named, or else the one on this home, if there is one.
     pub fn find(setup: &Setup) -> Result<Option<Client>> {
         let project = setup.project.clone().or(variable("SOUSA_PROJECT"));
+        if variable("SOUSA_TOKEN").is_some() && variable("SOUSA_SERVER").is_none() {
+            text::warn("SOUSA_TOKEN is not used, as SOUSA_SERVER is not set");
+        }
         if let Some((name, context)) = setup.remote()? {
             let client = Client::new(&context.url, context.token)?;
             let name = name.map_or(client.url.clone(), |name| format!("{name} ({})", client.url));
@@ -164,10 +167,15 @@ impl Client {
 
     fn silence(&self, error: &reqwest::Error) -> Silence {
         let cause = sousa_connect::http::cause(error);
-        let fix = if cause.contains("certificate") {
-            "if that is signed by your own authority, name the authority's file in SSL_CERT_FILE"
-        } else {
-            "check that `sousa serve` runs there"
+        let fix = match &cause {
+            cause if cause.contains("CaUsedAsEndEntity") => {
+                "the server has an authority's certificate; make it one with basicConstraints=CA:FALSE"
+            }
+            cause if cause.contains("certificate") => {
+                "if that is signed by your own authority, name the authority's file in SSL_CERT_FILE"
+            }
+            cause if cause.contains("HTTP version") => "try https://",
+            _ => "check that `sousa serve` runs there",
         };
         Silence {
             message: format!("no answer from {}: {cause}; {fix}", self.name),

@@ -16,6 +16,8 @@ use sousa_store::{Home, Store};
 use crate::arguments::{Filter, Moment, Params};
 use crate::files;
 
+const SERVER: &str = "server";
+
 pub struct Setup {
     pub home: Home,
     pub settings: Settings,
@@ -27,8 +29,8 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// With a `role`, that role's own file of settings is read too.
-    pub fn new(options: &[String], role: Option<&str>) -> Result<Setup> {
+    /// For the server, its own file of settings is read too.
+    pub fn new(options: &[String], is_server: bool) -> Result<Setup> {
         let home = match std::env::var_os("SOUSA_HOME").filter(|path| !path.is_empty()) {
             Some(path) => PathBuf::from(path),
             None => etcetera::choose_base_strategy()
@@ -42,16 +44,21 @@ impl Setup {
         let home = Home::new(std::path::absolute(home)?);
 
         let mut given = Vec::new();
-        for file in
-            [None].into_iter().chain(role.map(Some)).map(|role| home.settings(role)).filter(|file| file.exists())
+        for (file, is_own) in [(home.settings(None), true), (home.settings(Some(SERVER)), is_server)]
+            .into_iter()
+            .filter(|(file, _)| file.exists())
         {
-            let table = files::read_text(&file, usize::MAX).map_err(|error| anyhow!(error))?.parse::<toml::Table>();
-            flatten(
-                "",
-                &table.with_context(|| format!("cannot read {}", file.display()))?,
-                &file.to_string_lossy(),
-                &mut given,
-            );
+            let text = files::read_text(&file, usize::MAX).map_err(|error| anyhow!(error))?;
+            // The library's own message quotes the line, which may hold a password.
+            let mut table = text.parse::<toml::Table>().map_err(|error| {
+                let line = 1 + text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))]
+                    .matches('\n')
+                    .count();
+                anyhow!("cannot read {}, at line {line}: {}", file.display(), error.message())
+            })?;
+            // Every command must find the store that the server uses.
+            table.retain(|key, _| is_own || key == "database");
+            flatten("", &table, &file.to_string_lossy(), &mut given);
         }
         for declaration in DECLARATIONS {
             let value = variable(&declaration.variable());
@@ -133,11 +140,10 @@ impl Setup {
 
 /// Hides all of a URL that could be a password.
 pub fn without_password(value: &str) -> String {
-    let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
-    let (who, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let who = who.split_once(':').map_or(who.into(), |(user, _)| format!("{user}:***"));
-    let place = place.split_once("password=").map_or(place.into(), |(before, _)| format!("{before}password=***"));
-    format!("{scheme}://{who}{}{place}", if who.is_empty() { "" } else { "@" })
+    let (value, end) = value.split_once("password=").map_or((value, ""), |(before, _)| (before, "password=***"));
+    let Some((who, place)) = value.rsplit_once('@') else { return format!("{value}{end}") };
+    let user = who.find("://").map_or(0, |at| at + 3);
+    format!("{}@{place}{end}", who[user..].find(':').map_or(who.into(), |at| format!("{}:***", &who[..user + at])))
 }
 
 fn flatten(prefix: &str, table: &toml::Table, origin: &str, given: &mut Vec<(String, String, String)>) {

@@ -6,6 +6,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempDir};
 use walkdir::WalkDir;
 
@@ -33,7 +35,8 @@ const TABLES: [&str; 14] = [
 const FOLDERS: [&str; 2] = ["files", "logs"];
 const ROWS: &str = "rows.jsonl";
 const KEYS: &str = "secret.key";
-/// Written last, so that a backup which was cut short is known for one. It holds the format's version.
+/// Written last, so that a backup which was cut short is known for one. It holds the format's version, and
+/// the digest of all before it.
 const SEAL: &str = "sousa-backup";
 
 fn bad(cause: impl ToString) -> Error {
@@ -41,6 +44,13 @@ fn bad(cause: impl ToString) -> Error {
 }
 
 impl Store {
+    /// Whether it holds no more than a server's first start has made.
+    pub fn is_untouched(&self) -> Result<bool> {
+        let sql = "SELECT NOT EXISTS (SELECT 1 FROM runs) AND NOT EXISTS (SELECT 1 FROM workflows) AND NOT EXISTS \
+            (SELECT 1 FROM files) AND (SELECT count(*) FROM entries WHERE kind <> 'token') <= 2";
+        Ok(self.db.one(sql, &[])? == Some(true))
+    }
+
     pub fn back_up(&self, out: impl Write) -> Result<()> {
         let scratch = self.home.scratch();
         Home::create(&scratch)?;
@@ -59,14 +69,15 @@ impl Store {
         })?;
         lines.flush().at(&scratch)?;
         let pack = || {
-            let mut archive = tar::Builder::new(BufWriter::with_capacity(256 * 1024, out));
-            append(&mut archive, rows.path(), Path::new(ROWS))?;
-            append(&mut archive, &self.home.keys(), Path::new(KEYS))?;
+            let (mut archive, mut sum) = (tar::Builder::new(BufWriter::with_capacity(256 * 1024, out)), Sha256::new());
+            append(&mut archive, &mut sum, rows.path(), Path::new(ROWS))?;
+            append(&mut archive, &mut sum, &self.home.keys(), Path::new(KEYS))?;
             // After the rows, so that all which those refer to is there.
             for entry in FOLDERS.iter().flat_map(|folder| WalkDir::new(self.home.data().join(folder))) {
                 match entry.map_err(io::Error::from) {
                     Ok(entry) if entry.file_type().is_file() => append(
                         &mut archive,
+                        &mut sum,
                         entry.path(),
                         entry.path().strip_prefix(self.home.data()).unwrap_or(entry.path()),
                     )?,
@@ -74,8 +85,8 @@ impl Store {
                     _ => {}
                 }
             }
-            let format = MIGRATIONS.len().to_string();
-            archive.append_data(&mut header(format.len() as u64), SEAL, format.as_bytes())?;
+            let seal = format!("{} {}", MIGRATIONS.len(), hex::encode(sum.finalize()));
+            archive.append_data(&mut header(seal.len() as u64), SEAL, seal.as_bytes())?;
             archive.into_inner()?.flush()
         };
         pack().map_err(|error| {
@@ -93,13 +104,29 @@ fn header(size: u64) -> tar::Header {
 }
 
 /// A log may grow or be removed meanwhile, so it is taken at the length that it has when it is opened.
-fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path) -> io::Result<()> {
+fn append(archive: &mut tar::Builder<impl Write>, sum: &mut Sha256, path: &Path, name: &Path) -> io::Result<()> {
     let file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file?,
     };
     let size = file.metadata()?.len();
-    archive.append_data(&mut header(size), name, file.chain(io::repeat(0)).take(size))
+    archive.append_data(&mut header(size), name, Summed::new(file.chain(io::repeat(0)).take(size), name, sum))
+}
+
+/// Adds a file's name, and all that is read of it, to a digest.
+struct Summed<'a, R>(R, &'a mut Sha256);
+
+impl<'a, R> Summed<'a, R> {
+    fn new(file: R, name: &Path, sum: &'a mut Sha256) -> Summed<'a, R> {
+        sum.update(name.as_os_str().as_encoded_bytes());
+        Summed(file, sum)
+    }
+}
+
+impl<R: Read> Read for Summed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| self.1.update(&buffer[..count]))
+    }
 }
 
 /// A backup that is unpacked and known to be whole.
@@ -109,16 +136,25 @@ impl Backup {
     pub fn unpack(home: &Home, input: impl Read) -> Result<Backup> {
         Home::create(&home.scratch())?;
         let folder = TempDir::new_in(home.scratch()).at(&home.scratch())?;
+        let mut sum = Sha256::new();
         for entry in tar::Archive::new(BufReader::new(input)).entries().map_err(bad)? {
             let mut entry = entry.map_err(|_| bad("it is not a tar file, or is cut short"))?;
-            if entry.header().entry_type().is_file() {
-                entry.unpack_in(folder.path()).map_err(bad)?;
+            let name = entry.path().map_err(bad)?.into_owned();
+            let is_plain = entry.header().entry_type().is_file() && name.is_relative();
+            if is_plain && entry.unpack_in(folder.path()).map_err(bad)? && name != Path::new(SEAL) {
+                let file = File::open(folder.path().join(&name)).map_err(bad)?;
+                io::copy(&mut Summed::new(file, &name, &mut sum), &mut io::sink()).map_err(bad)?;
             }
         }
-        match fs::read_to_string(folder.path().join(SEAL)).map(|format| format.parse::<usize>()) {
-            Ok(Ok(format)) if MIGRATIONS.len() == format => {}
-            Ok(_) => return Err(Error::of("the backup", "a newer sousa has written it".into(), "upgrade this one")),
-            Err(_) => return Err(bad("it is cut short, or is none of sousa's")),
+        match fs::read_to_string(folder.path().join(SEAL)).unwrap_or_default().split_once(' ') {
+            None => return Err(bad("it is cut short, or is none of sousa's")),
+            Some((format, _)) if format.parse() != Ok(MIGRATIONS.len()) => {
+                return Err(Error::of("the backup", "a newer sousa has written it".into(), "upgrade this one"));
+            }
+            Some((_, digest)) if digest != hex::encode(sum.finalize()) => {
+                return Err(bad("it has been damaged or changed"));
+            }
+            Some(_) => {}
         }
         WalkDir::new(folder.path()).into_iter().flatten().try_for_each(|entry| Home::sync(entry.path()))?;
         Ok(Backup(folder))
@@ -157,26 +193,29 @@ impl Backup {
         db.execute("UPDATE alerts SET due = NULL, error = 'dropped by a restore' WHERE due IS NOT NULL", &[])?;
         db.execute("UPDATE cursors SET signature = ''", &[])?;
         Vault::open_with(transaction.home(), &fs::read_to_string(self.path(KEYS)).unwrap_or_default())?;
-        for entry in WalkDir::new(self.path("files")).into_iter().flatten().filter(|entry| entry.file_type().is_file())
-        {
+        // They are needed from the commit on, which a crash may keep `finish` from following.
+        for entry in WalkDir::new(self.path("files")).into_iter().flatten() {
             let to = transaction.home().data().join(entry.path().strip_prefix(self.0.path()).unwrap_or(entry.path()));
-            let folder = to.parent().unwrap_or(&to);
-            Home::create(folder)?;
-            fs::rename(entry.path(), &to).at(&to)?;
-            // A tenant reads below its project's folder.
-            for inner in to.ancestors().skip(1).take(entry.depth() - 1) {
-                fs::set_permissions(inner, Permissions::from_mode(0o755)).at(inner)?;
+            if entry.file_type().is_dir() {
+                // A tenant reads below its project's folder.
+                fs::set_permissions(entry.path(), Permissions::from_mode(0o755)).at(entry.path())?;
+                Home::create(&to)?;
+            } else if !to.exists() {
+                fs::hard_link(entry.path(), &to).at(&to)?;
+                Home::sync(to.parent().unwrap_or(&to))?;
             }
-            Home::sync(folder)?;
         }
         Ok(())
     }
 
-    /// For after the commit: the logs that were there go, with the runs that they were of.
+    /// For after the commit: the logs and files that were there go, with the rows that they were of.
     pub fn finish(self, home: &Home) -> Result<()> {
-        let logs = home.data().join("logs");
-        Home::create(&logs)?;
-        Home::create(&self.path("logs"))?;
-        fs::rename(&logs, self.path("replaced")).and_then(|()| fs::rename(self.path("logs"), &logs)).at(&logs)
+        for folder in FOLDERS {
+            let (old, new) = (home.data().join(folder), self.path(folder));
+            Home::create(&old)?;
+            Home::create(&new)?;
+            renameat_with(CWD, &old, CWD, &new, RenameFlags::EXCHANGE).map_err(io::Error::from).at(&old)?;
+        }
+        Home::sync(home.data())
     }
 }

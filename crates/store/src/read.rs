@@ -110,7 +110,7 @@ impl Store {
     /// The runs with a logical time from `from` on and before `to` that have begun or still may, earliest first.
     pub fn past(&self, project: ProjectId, workflow: &str, from: Time, to: Time) -> Result<Vec<Past>> {
         let sql = format!(
-            "SELECT id, root, logical_time, state, ended, selection IS NULL FROM runs \
+            "SELECT id, root, logical_time, state, started, ended, selection IS NULL FROM runs \
              WHERE project = ? AND workflow = ? AND logical_time >= ? AND logical_time < ? AND {COUNTS} ORDER BY logical_time"
         );
         self.db.all(&sql, values![project, workflow, from, to], |row| {
@@ -119,6 +119,7 @@ impl Store {
                 root: row.next()?,
                 logical_time: row.next()?,
                 state: row.word()?,
+                started: row.next()?,
                 ended: row.next()?,
                 is_whole: row.next()?,
             })

@@ -68,9 +68,9 @@ impl Transaction<'_> {
 
 impl Home {
     /// What cannot be removed does no harm.
-    pub fn remove_logs(&self, run: &Run) {
-        for folder in run.project.map(|project| self.artifacts(project, run.id)).into_iter().chain([self.logs(run.id)])
-        {
+    pub fn remove_logs(&self, run: &Run, with_artifacts: bool) {
+        let artifacts = run.project.filter(|_| with_artifacts).map(|project| self.artifacts(project, run.id));
+        for folder in artifacts.into_iter().chain([self.logs(run.id)]) {
             let _ = std::fs::remove_dir_all(folder);
         }
     }

@@ -83,6 +83,20 @@ impl Worker {
         Ok(Worker { is_server: true, ..Worker::new(Settings { slots: settings.worker_slots, ..settings })? })
     }
 
+    /// The ends that are recorded in `spool`, of attempts that none of this worker's supervisors has.
+    pub fn recorded_ends(&self, spool: &std::path::Path) -> io::Result<Vec<Report>> {
+        let records = std::fs::read_dir(spool)?
+            .flatten()
+            .filter_map(|entry| Some((AttemptId(entry.file_name().to_str()?.parse().ok()?), entry.path())));
+        Ok(records
+            .filter(|(attempt, _)| {
+                !self.assigned.contains_key(attempt)
+                    && self.waiting.iter().all(|duty| duty.assignment.attempt != *attempt)
+            })
+            .filter_map(|(attempt, record)| Some(Report { attempt, ..supervisor::recorded_end(&record)? }))
+            .collect())
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.assigned.is_empty() || !self.waiting.is_empty()
     }

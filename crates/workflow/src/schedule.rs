@@ -158,6 +158,13 @@ impl Timetable {
         std::iter::successors(self.next(from.just_before()), |&last| self.next(last)).take_while(move |&fire| fire < to)
     }
 
+    /// The logical times of runs that can stand for a fire: its share of its own day.
+    pub fn window(&self, fire: Time) -> (Time, Time) {
+        let [start, end] = [0, 1].map(|days| moment::midnight(fire, days, &self.zone).unwrap_or(fire));
+        let is_first = self.cron.next(start.just_before(), &self.zone).is_none_or(|first| first >= fire);
+        (if is_first { start } else { fire }, self.cron.next(fire, &self.zone).map_or(end, |next| next.min(end)))
+    }
+
     /// The last of [`Timetable::between`], found without going through a long outage fire by fire.
     pub fn last_between(&self, from: Time, to: Time) -> Option<Time> {
         let mut last = self.between(from, to).next()?;
@@ -205,6 +212,11 @@ impl TryFrom<String> for Deadline {
 }
 
 impl Deadline {
+    /// It is never longer after a logical time than this.
+    pub fn span(self) -> Duration {
+        if let Deadline::After(after) = self { after } else { Duration::from_hours(26) }
+    }
+
     pub fn of(self, logical: Time, zone: &TimeZone) -> Time {
         match self {
             Deadline::After(after) => logical + after,

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use sousa_model::{
-    AttemptId, Change, JobKey, JobState, Notice, Outcome, ProjectId, Run, RunId, RunState, Time, WorkflowId, counted,
-    units,
+    AttemptId, Change, JobKey, JobState, Notice, Outcome, Past, ProjectId, Run, RunId, RunState, Time, WorkflowId,
+    counted, units,
 };
 use sousa_params::moment;
 use sousa_scheduler::{Effect, Step};
@@ -115,9 +115,8 @@ impl Turn<'_> {
     fn tell_late(&self, workflow: WorkflowId, logical_time: Time, deadline: Time, earlier: usize) -> Result<usize> {
         let catalog = self.planner.catalog();
         let Some(listed) = self.planner.clocked(workflow) else { return Ok(0) };
-        let until = catalog.expected(listed).next(logical_time).unwrap_or(Time::MAX);
-        let newest =
-            self.store().past(listed.project, listed.name(), logical_time, until)?.into_iter().max_by_key(|run| run.id);
+        let (from, to) = catalog.expected(listed).window(logical_time);
+        let newest = Past::decisive(&self.store().past(listed.project, listed.name(), from, to)?).copied();
         let run = match newest {
             Some(past) => find(self.store(), past.id)?,
             None => listed.run(logical_time, sousa_model::Trigger::Schedule, self.now),

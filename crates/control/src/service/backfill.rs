@@ -5,64 +5,53 @@ use std::sync::Arc;
 
 use sousa_api::{Backfill, BackfillRequest, Code, PlannedRun, Refusal, Stamp};
 use sousa_model::{
-    BackfillId, Batch, Command, ProjectId, Run, RunState, Time, Trigger, Values, catalog as kept, counted,
+    BackfillId, Batch, Command, Past, ProjectId, Run, RunState, Time, Trigger, Values, catalog as kept, counted,
 };
 use sousa_params::moment;
 use sousa_scheduler::Listed;
 use sousa_scheduler::downstream::{Reach, Times};
 use sousa_store::{Entry, RunFilter};
 
-use super::Turn;
-use crate::{Result, catalog, check_params, invalid};
+use super::{Asker, Turn};
+use crate::{Result, catalog, invalid};
 
 /// The runs that a backfill is to make.
 pub(super) struct Plan {
     origin: Arc<Listed>,
     times: Times,
-    params: Values,
+    /// For the runs of `origin`, unless those are downstream too.
+    params: Option<Values>,
     parallel: u32,
     newest_first: bool,
     notes: Vec<String>,
 }
 
 impl Turn<'_> {
-    /// `may_run` tells in which projects the caller may start runs downstream.
     pub fn backfill(
         &mut self,
         project: ProjectId,
         name: &str,
         request: BackfillRequest,
-        author: &str,
-        may_run: &dyn Fn(ProjectId) -> bool,
+        asker: &Asker,
     ) -> Result<Backfill> {
         let origin = catalog::find(self.planner.catalog(), project, name)?.clone();
-        check_params(&request.params, &self.service.settings)?;
+        self.check_params(&request.params, &origin.definition, project, asker)?;
         let mut notes = Vec::new();
         let own = self.times(&origin, &request, &mut notes)?;
-        if own.len() * request.params.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
-            > self.service.settings.max_request
-        {
-            return Err(Code::TooLarge
-                .because(
-                    "each run stores the parameters, and together that is more than the setting limits.request; \
-                pass less",
-                )
-                .at("params")
-                .into());
-        }
+        self.check_size_of(&request.params, own.len())?;
         let mut times = Times::from([(origin.id, (origin.clone(), own))]);
         if request.downstream {
-            self.add_downstream(&mut times, Reach::Scheduled, may_run)?;
+            self.add_downstream(&mut times, Reach::Scheduled, asker)?;
         }
         let plan = Plan {
             origin,
             times,
-            params: request.params,
+            params: Some(request.params),
             parallel: request.parallel.map_or(1, u32::from),
             newest_first: request.newest_first,
             notes,
         };
-        if request.dry_run { Ok(self.document(plan, None)) } else { self.start_backfill(plan, author) }
+        if request.dry_run { self.document(plan, None) } else { self.start_backfill(plan, asker) }
     }
 
     fn times(&self, listed: &Listed, request: &BackfillRequest, notes: &mut Vec<String>) -> Result<BTreeSet<Time>> {
@@ -110,19 +99,13 @@ impl Turn<'_> {
             });
         }
         if request.gaps {
-            let runs = self.store().past(
-                listed.project,
-                listed.name(),
-                from,
-                timetable.next(to.just_before()).unwrap_or(Time::MAX),
-            )?;
-            let filled: BTreeSet<Time> = runs
-                .iter()
-                .filter(|run| run.is_whole && (run.state == RunState::Succeeded || !run.state.is_ended()))
-                .map(|run| run.logical_time)
-                .collect();
+            let day = std::time::Duration::from_hours(26);
+            let runs = self.store().past(listed.project, listed.name(), from - day, to + day)?;
+            let before = |time| runs.partition_point(|run| run.logical_time < time);
             leave_out("with a run that has succeeded or is under way", &mut |time| {
-                filled.range(time..timetable.next(time).unwrap_or(Time::MAX)).next().is_some()
+                let (start, end) = timetable.window(time);
+                Past::decisive(&runs[before(start)..before(end.max(start))])
+                    .is_some_and(|run| run.is_open() || run.state == RunState::Succeeded)
             });
         }
         Ok(times)
@@ -141,10 +124,10 @@ impl Turn<'_> {
             .into())
     }
 
-    fn add_downstream(&self, times: &mut Times, reach: Reach, may_run: &dyn Fn(ProjectId) -> bool) -> Result<()> {
+    fn add_downstream(&self, times: &mut Times, reach: Reach, asker: &Asker) -> Result<()> {
         self.planner.add_downstream(times, reach, self.service.settings.max_backfill, &self.book)?;
         self.check_size(times.values().map(|(_, times)| times.len()).sum())?;
-        if times.values().all(|(listed, _)| may_run(listed.project)) {
+        if times.values().all(|(listed, _)| asker.runs_in.contains(&listed.project)) {
             return Ok(());
         }
         Err(Code::Forbidden
@@ -157,25 +140,25 @@ impl Turn<'_> {
     }
 
     /// What has waited for a run, without that run itself.
-    pub(super) fn plan_downstream(&self, run: &Run, may_run: &dyn Fn(ProjectId) -> bool) -> Result<Plan> {
+    pub(super) fn plan_downstream(&self, run: &Run, asker: &Asker) -> Result<Plan> {
         let origin =
             catalog::find(self.planner.catalog(), run.project.unwrap_or(sousa_store::LOCAL), &run.workflow)?.clone();
         let mut times = Times::from([(origin.id, (origin.clone(), BTreeSet::from([run.logical_time])))]);
-        self.add_downstream(&mut times, Reach::Ran, may_run)?;
+        self.add_downstream(&mut times, Reach::Ran, asker)?;
         times.entry(origin.id).and_modify(|(_, times)| _ = times.remove(&run.logical_time));
-        Ok(Plan { origin, times, params: Values::new(), parallel: 1, newest_first: false, notes: Vec::new() })
+        Ok(Plan { origin, times, params: None, parallel: 1, newest_first: false, notes: Vec::new() })
     }
 
-    pub(super) fn start_backfill(&mut self, plan: Plan, author: &str) -> Result<Backfill> {
+    pub(super) fn start_backfill(&mut self, plan: Plan, asker: &Asker) -> Result<Backfill> {
         let all = || plan.times.values().flat_map(|(_, times)| times).copied();
-        let Some((first, last)) = all().min().zip(all().max()) else { return Ok(self.document(plan, None)) };
+        let Some((first, last)) = all().min().zip(all().max()) else { return self.document(plan, None) };
         let (origin, id) = (&plan.origin, self.store().new_id(<kept::Backfill as kept::Kept>::KIND)?);
         let value = kept::Backfill {
             workflow: origin.name().into(),
             zone: origin.zone.clone(),
             first,
             last,
-            author: author.into(),
+            author: asker.user.clone(),
             created: self.now,
         };
         self.store().put_entry(&Entry {
@@ -185,11 +168,11 @@ impl Turn<'_> {
             updated: self.now,
             value,
         })?;
-        Ok(self.document(plan, Some(BackfillId(id))))
+        self.document(plan, Some(BackfillId(id)))
     }
 
     /// With an `id` it also makes the runs.
-    fn document(&mut self, mut plan: Plan, id: Option<BackfillId>) -> Backfill {
+    fn document(&mut self, mut plan: Plan, id: Option<BackfillId>) -> Result<Backfill> {
         let (catalog, mut runs) = (self.planner.catalog().clone(), Vec::new());
         let own = plan.times.remove(&plan.origin.id);
         for (listed, times) in own.into_iter().chain(plan.times.into_values()) {
@@ -198,20 +181,20 @@ impl Turn<'_> {
                 times.reverse();
             }
             for time in times {
-                let run = id.map(|id| {
-                    let run = listed.run(
-                        time,
-                        Trigger::Backfill(Batch { id, parallel: plan.parallel, newest_first: plan.newest_first }),
-                        self.now,
-                    );
-                    self.planner.submit(
-                        Run {
-                            params: if listed.id == plan.origin.id { plan.params.clone() } else { Values::new() },
-                            ..run
-                        },
-                        listed.definition.clone(),
+                let submit = |id| {
+                    let params = plan
+                        .params
+                        .clone()
+                        .filter(|_| listed.id == plan.origin.id)
+                        .map_or_else(|| self.earlier_params(&listed, time), Ok)?;
+                    let trigger =
+                        Trigger::Backfill(Batch { id, parallel: plan.parallel, newest_first: plan.newest_first });
+                    Ok::<_, crate::Error>(
+                        self.planner
+                            .submit(Run { params, ..listed.run(time, trigger, self.now) }, listed.definition.clone()),
                     )
-                });
+                };
+                let run = id.map(submit).transpose()?;
                 runs.push(PlannedRun {
                     id: run,
                     project: catalog.projects[&listed.project].site.project.clone(),
@@ -226,7 +209,18 @@ impl Turn<'_> {
                 });
             }
         }
-        Backfill { id, runs, notes: plan.notes }
+        Ok(Backfill { id, runs, notes: plan.notes })
+    }
+
+    /// Those of the latest run for this time, which one downstream repeats.
+    fn earlier_params(&self, listed: &Listed, time: Time) -> Result<Values> {
+        let latest = self
+            .store()
+            .past(listed.project, listed.name(), time, Time(time.0 + 1))?
+            .into_iter()
+            .filter(|run| run.id == run.root && run.is_whole)
+            .max_by_key(|run| run.id);
+        Ok(latest.map(|run| self.store().run(run.id)).transpose()?.flatten().map(|run| run.params).unwrap_or_default())
     }
 
     /// Stops its runs in those projects where the caller may.

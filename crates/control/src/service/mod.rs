@@ -1,6 +1,7 @@
 //! A server's scheduling: one thread that owns the planner and the worker, and the handle by which others reach it.
 
 mod alerts;
+mod asker;
 mod backfill;
 mod owner;
 mod steer;
@@ -20,6 +21,7 @@ use sousa_store::{Backup, Home};
 use tokio::sync::{Notify, broadcast, oneshot, watch};
 
 use crate::{Definitions, Error, Result};
+pub use asker::Asker;
 pub use turn::Turn;
 
 /// Called once the turn is committed.

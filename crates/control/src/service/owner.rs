@@ -89,6 +89,7 @@ impl<'a> Owner<'a> {
                 std::fs::remove_file(record.path())?;
             }
         }
+        reports.extend(worker.recorded_ends(&store.home().server_spool())?);
         let planner = Planner::new(&service.settings, &sousa_worker::boot_id()?, store.cursors()?);
         let mut owner = Owner { service, store, planner, keyrings: BTreeMap::new() };
         owner.turn(worker, reports, |turn| turn.take_over().map(|()| Vec::new()))?;

@@ -5,15 +5,20 @@ use sousa_model::{Command, ProjectId, Remedy, Run, RunId, RunState, Trigger, Val
 use sousa_params::moment;
 use sousa_scheduler::{Restart, Scope, Tree};
 
-use super::Turn;
-use crate::{
-    Error, Result, catalog, check_params, conflict, documents, find, find_root, invalid, load_tree, runs, split_names,
-};
+use super::{Asker, Turn};
+use crate::{Error, Result, catalog, conflict, documents, find, find_root, invalid, load_tree, runs, split_names};
 
 impl Turn<'_> {
-    pub fn trigger(&mut self, project: ProjectId, name: &str, request: sousa_api::Trigger) -> Result<RunSummary> {
+    pub fn trigger(
+        &mut self,
+        project: ProjectId,
+        name: &str,
+        request: sousa_api::Trigger,
+        asker: &Asker,
+    ) -> Result<RunSummary> {
         let listed = catalog::find(self.planner.catalog(), project, name)?.clone();
-        check_params(&request.params, &self.service.settings)?;
+        self.check_params(&request.params, &listed.definition, project, asker)?;
+        self.check_part(&request.part)?;
         let selection = split_names(&request.part, listed.workflow());
         listed.workflow().select(&selection).map_err(invalid("part"))?;
         let (_, _, zone) = moment::resolve(None, request.zone.as_deref(), listed.workflow().zone.as_deref())
@@ -71,16 +76,17 @@ impl Turn<'_> {
         Ok(())
     }
 
-    pub fn resume(&mut self, id: RunId, request: Resume) -> Result<Steered> {
-        let (run, notes) = self.put_back(id, request)?;
+    pub fn resume(&mut self, id: RunId, request: Resume, asker: &Asker) -> Result<Steered> {
+        let (run, notes) = self.put_back(id, request, asker)?;
         Ok(Steered { notes, ..self.steered(&run)? })
     }
 
     /// All are back in line before any starts, so that none fails again for want of another.
-    pub fn resume_many(&mut self, ResumeMany { runs, with }: ResumeMany) -> Result<ResumedMany> {
+    pub fn resume_many(&mut self, ResumeMany { runs, with }: ResumeMany, asker: &Asker) -> Result<ResumedMany> {
         let (mut many, mut back) = (ResumedMany::default(), Vec::new());
-        for id in runs {
-            match self.put_back(id, with.clone()) {
+        self.check_size_of(&with.params, runs.len())?;
+        for id in std::collections::BTreeSet::from_iter(runs) {
+            match self.put_back(id, with.clone(), asker) {
                 Ok(run) => back.push(run),
                 Err(Error::Refused(refusal)) => _ = many.refused.insert(id.to_string(), refusal),
                 Err(error) => return Err(error),
@@ -93,7 +99,7 @@ impl Turn<'_> {
     }
 
     /// Gives the run as it was, and what there is to say.
-    fn put_back(&mut self, id: RunId, request: Resume) -> Result<(Run, Vec<String>)> {
+    fn put_back(&mut self, id: RunId, request: Resume, asker: &Asker) -> Result<(Run, Vec<String>)> {
         let run = self.own(id)?;
         let mut notes = Vec::new();
         match run.state {
@@ -105,32 +111,27 @@ impl Turn<'_> {
                 )));
             }
             _ => {
-                let (tree, changes) = self.restarted(&run, request, |_| Scope::Resume, &mut notes)?;
+                let (tree, changes) = self.restarted(&run, request, asker, |_| Scope::Resume, &mut notes)?;
                 self.planner.amend(tree, changes, &mut self.book)?;
             }
         }
         Ok((run, notes))
     }
 
-    /// `may_run` tells in which projects the caller may start runs downstream.
-    pub fn rerun(
-        &mut self,
-        id: RunId,
-        request: Rerun,
-        author: &str,
-        may_run: &dyn Fn(ProjectId) -> bool,
-    ) -> Result<Steered> {
+    pub fn rerun(&mut self, id: RunId, request: Rerun, asker: &Asker) -> Result<Steered> {
         let (run, mut notes) = (self.own(id)?, Vec::new());
         let Rerun { latest, params, slots, part, downstream } = request;
+        self.check_part(&part)?;
         let (tree, changes) = self.restarted(
             &run,
             Resume { latest, params, slots },
+            asker,
             |workflow| Scope::Rerun(split_names(&part, workflow)),
             &mut notes,
         )?;
-        let plan = downstream.then(|| self.plan_downstream(&run, may_run)).transpose()?;
+        let plan = downstream.then(|| self.plan_downstream(&run, asker)).transpose()?;
         self.planner.amend(tree, changes, &mut self.book)?;
-        let downstream = plan.map(|plan| self.start_backfill(plan, author)).transpose()?;
+        let downstream = plan.map(|plan| self.start_backfill(plan, asker)).transpose()?;
         Ok(Steered { downstream, notes, ..self.steered(&run)? })
     }
 
@@ -139,12 +140,13 @@ impl Turn<'_> {
         &self,
         run: &Run,
         request: Resume,
+        asker: &Asker,
         scope: impl FnOnce(&sousa_workflow::Workflow) -> Scope,
         notes: &mut Vec<String>,
     ) -> Result<(Tree, Vec<sousa_model::Change>)> {
-        check_params(&request.params, &self.service.settings)?;
         let mut tree = load_tree(self.store(), run.id, &self.service.definitions)?;
-        let current = catalog::find(self.planner.catalog(), run.project.unwrap_or(sousa_store::LOCAL), &run.workflow);
+        let project = run.project.unwrap_or(sousa_store::LOCAL);
+        let current = catalog::find(self.planner.catalog(), project, &run.workflow);
         let latest = match current {
             current if request.latest => Some(current?),
             Ok(current) if current.definition_id != run.definition => {
@@ -156,7 +158,9 @@ impl Turn<'_> {
             }
             _ => None,
         };
-        let scope = scope(&latest.map_or(tree.definition(), |listed| &listed.definition).workflows[0]);
+        let definition = latest.map_or(tree.definition(), |listed| &listed.definition);
+        self.check_params(&request.params, definition, project, asker)?;
+        let scope = scope(&definition.workflows[0]);
         if let Some((listed, stored)) = latest.zip(tree.runs.get_mut(&run.id)) {
             stored.run.version = Some(listed.version);
         }
@@ -171,6 +175,13 @@ impl Turn<'_> {
     pub fn remedy(&mut self, id: RunId, label: &str, remedy: Remedy) -> Result<Steered> {
         let job = self.reader().job(id, label)?.key;
         let run = self.own(find(self.store(), id)?.root)?;
+        if let Some(other) = self.planner.ahead_of(run.id) {
+            return Err(conflict(format!(
+                "run {} has given way to run {other}, and two must not be at work at once; \
+                    try again when that has ended",
+                run.id
+            )));
+        }
         if remedy != Remedy::MarkSuccess || !self.planner.waive(run.id, &job) {
             let mut tree = load_tree(self.store(), run.id, &self.service.definitions)?;
             let mut changes = sousa_scheduler::remedy(&mut tree, &job, remedy, self.now)

@@ -2,16 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use sousa_model::{RunState, Time, WorkflowId};
 use sousa_params::moment;
 
 use super::{History, Name, Planned, Planner};
 use crate::Listed;
-
-/// No period reaches further ahead than to the end of the month.
-const AHEAD: Duration = Duration::from_secs(32 * 24 * 3600);
 
 /// Logical times by workflow.
 pub type Times = BTreeMap<WorkflowId, (Arc<Listed>, BTreeSet<Time>)>;
@@ -21,7 +17,7 @@ pub type Times = BTreeMap<WorkflowId, (Arc<Listed>, BTreeSet<Time>)>;
 pub enum Reach {
     /// Those that it has run for.
     Ran,
-    /// Those, and the past times of its schedule.
+    /// Those, and the past times of its schedule unless that is off.
     Scheduled,
 }
 
@@ -49,9 +45,10 @@ impl Planner {
             // Its sub-workflows run again with it.
             let names = upstream.definition.workflows.iter().map(|workflow| (upstream.project, workflow.name.clone()));
             for (listed, period, zone) in names.filter_map(|name| waiters.get(&name)).flatten() {
-                let (from, to) = (first - AHEAD, last + period.reach());
+                let (back, ahead) = period.reach();
+                let (from, to) = (first - ahead, last + back);
                 let runs = history.runs(listed.project, listed.name(), from, to)?;
-                let scheduled = catalog.timetable(listed).filter(|_| reach == Reach::Scheduled);
+                let scheduled = catalog.timetable(listed).filter(|_| reach == Reach::Scheduled && listed.is_on);
                 let mut candidates: BTreeSet<Time> = scheduled
                     .iter()
                     .flat_map(|timetable| timetable.between(from, to.min(self.now)).take(most.saturating_mul(100)))

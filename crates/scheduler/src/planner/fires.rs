@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
-use sousa_model::{Cursor, RunState, Time, Trigger, WorkflowId};
+use sousa_model::{Cursor, Past, RunState, Time, Trigger, WorkflowId};
 use sousa_workflow::{Missed, Timetable};
 
 use super::{Ledger, Planned, Planner};
@@ -83,6 +83,28 @@ fn signature(catalog: &Catalog, listed: &Listed, timetable: &Timetable) -> Strin
     hex::encode(&Sha256::digest(all.to_string())[..8])
 }
 
+fn standing_for(time: Time, listed: &Listed, timetable: &Timetable, ledger: &dyn Ledger) -> Planned<Vec<Past>> {
+    let (from, to) = timetable.window(time);
+    ledger.runs(listed.project, listed.name(), from, to)
+}
+
+/// The first time after `checked` that has a run, and a deadline that is yet to come.
+fn first_pending(
+    listed: &Listed,
+    timetable: &Timetable,
+    (checked, now): (Time, Time),
+    ledger: &dyn Ledger,
+) -> Planned<Option<Time>> {
+    let Some(deadline) = listed.workflow().deadline else { return Ok(None) };
+    let times = timetable.between(Time(checked.0 + 1).max(now - deadline.span()), now);
+    for time in times.filter(|&time| deadline.of(time, &timetable.zone) > now).take(MOST_AT_ONCE) {
+        if !standing_for(time, listed, timetable, ledger)?.is_empty() {
+            return Ok(Some(time));
+        }
+    }
+    Ok(None)
+}
+
 impl Planner {
     /// A workflow whose schedule or deadline is on.
     pub fn clocked(&self, workflow: WorkflowId) -> Option<&Arc<Listed>> {
@@ -107,7 +129,17 @@ impl Planner {
             let cursor =
                 clocks.cursors.entry(id).or_insert(Cursor { signature: String::new(), fired: now, checked: now });
             if cursor.signature != signature {
-                *cursor = Cursor { signature, fired: cursor.fired.max(now), checked: cursor.checked.max(now) };
+                // What has fired keeps its deadline through a change.
+                let pending = if cursor.signature.is_empty() {
+                    None
+                } else {
+                    first_pending(listed, &timetable, (cursor.checked, now), ledger)?
+                };
+                *cursor = Cursor {
+                    signature,
+                    fired: cursor.fired.max(now),
+                    checked: pending.map_or(cursor.checked.max(now), Time::just_before),
+                };
                 ledger.put_cursor(id, cursor)?;
             }
             clocks.running.insert(id, (listed.clone(), timetable));
@@ -146,7 +178,11 @@ impl Planner {
             let times: Vec<Time> = timetable.between(from, Time(now.0 + 1)).take(MOST_AT_ONCE).collect();
             let fired = times.last().copied().or(dropped).unwrap_or(first);
             for time in times {
-                self.submit(listed.run(time, Trigger::Schedule, now), listed.definition.clone());
+                self.put_in_line(
+                    listed.run(time, Trigger::Schedule, now),
+                    listed.definition.clone(),
+                    policy == Some(Missed::All) && last_missed.is_some(),
+                );
             }
             self.clocks.advance(id, ledger, |cursor| cursor.fired = fired)?;
             self.clocks.set_fire(id);
@@ -154,7 +190,6 @@ impl Planner {
         Ok(())
     }
 
-    /// Any whole run that has succeeded, from one expected time to the next, meets the first one's deadline.
     pub(super) fn check_deadlines(&mut self, ledger: &mut dyn Ledger) -> Planned<()> {
         let mut late: BTreeMap<WorkflowId, Vec<(Time, Time)>> = BTreeMap::new();
         while let Some(&(deadline, id, logical)) = self.clocks.deadlines.first().filter(|(due, ..)| *due <= self.now) {
@@ -163,9 +198,11 @@ impl Planner {
             }
             self.clocks.deadlines.pop_first();
             let (listed, timetable) = &self.clocks.running[&id];
-            let runs =
-                ledger.runs(listed.project, listed.name(), logical, timetable.next(logical).unwrap_or(Time::MAX))?;
-            if !runs.iter().any(|run| run.is_whole && run.state == RunState::Succeeded) {
+            let runs = standing_for(logical, listed, timetable, ledger)?;
+            let has_succeeded = |run: &Past| run.is_whole && run.state == RunState::Succeeded;
+            if !runs.iter().any(|run| has_succeeded(run) && run.ended >= Some(logical))
+                && !Past::decisive(&runs).is_some_and(has_succeeded)
+            {
                 late.entry(id).or_default().push((logical, deadline));
             }
             self.clocks.advance(id, ledger, |cursor| cursor.checked = logical)?;

@@ -159,6 +159,11 @@ impl Planner {
         other.map(|(_, id)| id).filter(|_| self.scheduler.is_only_waiting(root))
     }
 
+    /// The run that must end before this one may have work again.
+    pub fn ahead_of(&self, root: RunId) -> Option<RunId> {
+        self.gave_way_to(root, &BTreeSet::new())
+    }
+
     pub(super) fn admit(&mut self, ledger: &mut dyn Ledger) -> Planned<()> {
         let mut changes = Vec::new();
         for (id, reason) in std::mem::take(&mut self.lanes.replaced) {

@@ -123,10 +123,19 @@ impl Planner {
 
     /// Gives a run of [`crate::Listed::run`] its id, and puts it in line.
     pub fn submit(&mut self, run: Run, definition: Arc<Definition>) -> RunId {
+        self.put_in_line(run, definition, false)
+    }
+
+    /// One that `must_run` is neither skipped nor replaces others.
+    fn put_in_line(&mut self, run: Run, definition: Arc<Definition>, must_run: bool) -> RunId {
         let id = self.scheduler.ids.run;
         self.scheduler.ids.run.0 += 1;
         let mut run = Run { id, root: id, ..run };
-        self.meet_overlap(&mut run);
+        if must_run {
+            self.lanes.add(&run)
+        } else {
+            self.meet_overlap(&mut run)
+        }
         self.fresh.insert(id, (run, definition));
         id
     }
@@ -161,18 +170,18 @@ impl Planner {
 
     /// Works off all that follows from what it was told, and from the time.
     pub fn settle(&mut self, ledger: &mut dyn Ledger) -> Planned<()> {
+        // What has happened comes before what is due. After an outage, a run that ended long ago would otherwise have
+        // a fire skipped, a wait time out or a deadline missed.
+        while !self.events.is_empty() {
+            self.scheduler.take_in(self.events.drain(..), self.now, self.scheduler.ids);
+            let step = std::mem::take(&mut self.scheduler.out);
+            self.follow(step, ledger)?;
+        }
         self.fire(ledger)?;
         loop {
-            let Step { changes, effects } = self.scheduler.step(self.events.drain(..), self.now, self.scheduler.ids);
-            for effect in effects {
-                match effect {
-                    Effect::Watch(attempt) => self.watch(attempt),
-                    other => self.out.effects.push(other),
-                }
-            }
-            self.record(changes, ledger)?;
+            let step = self.scheduler.step(self.events.drain(..), self.now, self.scheduler.ids);
+            self.follow(step, ledger)?;
             // A run that has waited goes on before another takes its turn.
-            self.judge_waits(ledger)?;
             if self.events.is_empty() {
                 self.admit(ledger)?;
             }
@@ -180,6 +189,17 @@ impl Planner {
                 return self.check_deadlines(ledger);
             }
         }
+    }
+
+    fn follow(&mut self, Step { changes, effects }: Step, ledger: &mut dyn Ledger) -> Planned<()> {
+        for effect in effects {
+            match effect {
+                Effect::Watch(attempt) => self.watch(attempt),
+                other => self.out.effects.push(other),
+            }
+        }
+        self.record(changes, ledger)?;
+        self.judge_waits(ledger)
     }
 
     /// Writes changes, and notes what they bear on.

@@ -4,6 +4,7 @@
 //! ended last decides.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use jiff::ZonedDateTime;
@@ -12,7 +13,7 @@ use sousa_model::{JobState, Past, ProjectId, Run, RunState, Time, counted};
 use sousa_params::moment;
 use sousa_workflow::{WaitFor, Wanted};
 
-use super::{History, Planned};
+use super::{History, Name, Planned};
 use crate::Catalog;
 
 /// The first interval that lacks a success.
@@ -27,20 +28,27 @@ pub struct Gap<'a> {
     pub more: usize,
 }
 
+/// For each workflow, those that have it as a sub-workflow.
+pub type Callers = HashMap<Name, Vec<String>>;
+
+/// The run that has the wait, and the outermost one that it is a part of.
+pub type Waiter<'a> = [&'a Run; 2];
+
 pub struct Judge<'a> {
     catalog: &'a Catalog,
+    callers: &'a Callers,
     history: &'a dyn History,
     /// Thousands of runs may wait for the same thing.
     known: HashMap<(ProjectId, &'a str, Time, Time), Rc<[Past]>>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(catalog: &'a Catalog, history: &'a dyn History) -> Judge<'a> {
-        Judge { catalog, history, known: HashMap::new() }
+    pub fn new(catalog: &'a Catalog, callers: &'a Callers, history: &'a dyn History) -> Judge<'a> {
+        Judge { catalog, callers, history, known: HashMap::new() }
     }
 
     /// Nothing, if the wait is over. Under `all` a failure comes before what is pending, and under `any` after it.
-    pub fn gap(&mut self, wait: &'a WaitFor, waiter: &Run, time: &ZonedDateTime) -> Planned<Option<Gap<'a>>> {
+    pub fn gap(&mut self, wait: &'a WaitFor, waiter: Waiter, time: &ZonedDateTime) -> Planned<Option<Gap<'a>>> {
         let (parts, is_all) = match wait {
             WaitFor::One(wanted) => return self.leaf(wanted, waiter, time),
             WaitFor::All(parts) => (parts, true),
@@ -54,43 +62,49 @@ impl<'a> Judge<'a> {
         Ok(if is_all { together(gaps) } else { gaps.min_by_key(|gap| gap.is_failure) })
     }
 
-    fn leaf(&mut self, wanted: &'a Wanted, waiter: &Run, time: &ZonedDateTime) -> Planned<Option<Gap<'a>>> {
+    fn leaf(&mut self, wanted: &'a Wanted, [waiter, root]: Waiter, time: &ZonedDateTime) -> Planned<Option<Gap<'a>>> {
         let gap = |interval, run, is_failure| Gap { wanted, interval, run, is_failure, more: 0 };
         let intervals = wanted.period.intervals(time).unwrap_or_default();
         let project = waiter.project.and_then(|own| self.catalog.project_of(wanted, own));
         let (Some(project), Some(&(from, _)), Some(&(_, to))) = (project, intervals.first(), intervals.last()) else {
             return Ok(Some(gap(intervals.first().copied().unwrap_or_default(), None, false)));
         };
-        let is_own = Some(project) == waiter.project && wanted.workflow == waiter.workflow;
+        let is_own = Some(project) == waiter.project && [&waiter.workflow, &root.workflow].contains(&&wanted.workflow);
         let to = if is_own { to.min(waiter.logical_time) } else { to };
-        let key = (project, wanted.workflow.as_str(), from, to);
-        let runs = match self.known.get(&key) {
-            Some(runs) => runs.clone(),
-            None => self
-                .known
-                .entry(key)
-                .insert_entry(self.history.runs(project, &wanted.workflow, from, to)?.into())
-                .get()
-                .clone(),
-        };
-        // A workflow does not wait for itself at times before its first run.
+        let runs = self.runs(project, &wanted.workflow, from, to)?;
+        let callers = self.callers.get(&(project, wanted.workflow.clone())).into_iter().flatten();
+        let callers: Vec<_> = callers.map(|caller| self.runs(project, caller, from, to)).collect::<Planned<_>>()?;
+        // A workflow does not wait for itself at times before its first run, nor from its own time on.
         let first = if is_own {
             self.history.earliest(project, &wanted.workflow)?.unwrap_or(Time::MAX).min(waiter.logical_time)
         } else {
             Time::MIN
         };
         let mut gaps = Vec::new();
-        for &(start, end) in intervals.iter().filter(|&&(_, end)| end > first && first != waiter.logical_time) {
+        for &(start, end) in
+            intervals.iter().filter(|&&(start, end)| start < to && end > first && first != waiter.logical_time)
+        {
             let within = &runs[runs.partition_point(|run| run.logical_time < start)
                 ..runs.partition_point(|run| run.logical_time < end)];
             let mut verdicts = Vec::new();
             for run in within.iter().filter(|run| run.root != waiter.root) {
                 verdicts.extend(self.verdict(wanted, project, run)?.map(|verdict| (verdict, *run)));
             }
-            let is_open = |run: &Past| !run.state.is_ended() || run.state == RunState::Paused;
+            // A caller that is under way has yet to make the run that will count.
+            let has_called = |caller: &Past| {
+                within.iter().any(|run| run.root == caller.id && (run.is_open() || run.started >= caller.started))
+            };
+            let coming = callers.iter().flat_map(|runs| runs.iter()).filter(|run| {
+                (start..end).contains(&run.logical_time)
+                    && run.is_open()
+                    && run.id == run.root
+                    && run.id != root.id
+                    && !has_called(run)
+            });
+            verdicts.extend(coming.map(|run| (Verdict::Pending, *run)));
             let decisive = verdicts
                 .into_iter()
-                .max_by_key(|(verdict, run)| (is_open(run), is_open(run).then_some(*verdict), run.ended, run.id));
+                .max_by_key(|(verdict, run)| (run.is_open(), run.is_open().then_some(*verdict), run.ended, run.id));
             gaps.extend(match decisive {
                 Some((Verdict::Met, _)) => None,
                 other => {
@@ -101,10 +115,16 @@ impl<'a> Judge<'a> {
         Ok(together(gaps.into_iter()))
     }
 
+    fn runs(&mut self, project: ProjectId, workflow: &'a str, from: Time, to: Time) -> Planned<Rc<[Past]>> {
+        Ok(match self.known.entry((project, workflow, from, to)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(self.history.runs(project, workflow, from, to)?.into()).clone(),
+        })
+    }
+
     /// Nothing for a run that has no bearing, as it covers another part of the graph.
     fn verdict(&self, wanted: &Wanted, project: ProjectId, run: &Past) -> Planned<Option<Verdict>> {
-        let unmet =
-            if run.state.is_ended() && run.state != RunState::Paused { Verdict::Failed } else { Verdict::Pending };
+        let unmet = if run.is_open() { Verdict::Pending } else { Verdict::Failed };
         let Some(task) = &wanted.task else {
             return Ok(run.is_whole.then_some(if run.state == RunState::Succeeded { Verdict::Met } else { unmet }));
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use sousa_model::{AttemptId, Job, JobKey, Outcome, Run, RunId, Time};
 use sousa_workflow::Wait;
 
-use super::needs::{Gap, Judge};
+use super::needs::{Callers, Gap, Judge, Waiter};
 use super::{History, Ledger, Name, Planned, Planner, name_of};
 use crate::live::LiveRun;
 use crate::{Event, Scheduler};
@@ -22,6 +22,7 @@ pub struct Watches {
     news: BTreeSet<AttemptId>,
     /// The tasks that any wait has named.
     tasks: BTreeSet<String>,
+    callers: Callers,
 }
 
 impl Watches {
@@ -65,6 +66,10 @@ impl Watches {
 }
 
 impl Scheduler {
+    fn waiter<'a>(&'a self, run: &'a LiveRun) -> Waiter<'a> {
+        [&run.record, &self.runs[&run.record.root].record]
+    }
+
     fn wait(&self, attempt: AttemptId) -> Option<(&LiveRun, &Wait)> {
         let job = self.open_attempts.get(&attempt)?;
         let run = &self.runs[&job.run];
@@ -92,17 +97,30 @@ impl Planner {
                 continue;
             };
             let name = (project, wanted.workflow.clone());
-            let span = watches.by_upstream.entry(name.clone()).or_default().entry(attempt).or_insert((from, to));
-            *span = (span.0.min(from), span.1.max(to));
+            let callers = watches.callers.get(&name).into_iter().flatten().map(|caller| (project, caller.clone()));
+            for name in callers.chain([name]) {
+                let span = watches.by_upstream.entry(name.clone()).or_default().entry(attempt).or_insert((from, to));
+                *span = (span.0.min(from), span.1.max(to));
+                names.push(name);
+            }
             watches.tasks.extend(wanted.task.clone());
-            names.push(name);
         }
         watches.by_root.insert((run.record.root, attempt));
         watches.all.insert(attempt, (run.record.root, names));
     }
 
-    /// A project that one of them names may have come to exist.
+    /// After a change of the catalog.
     pub(super) fn index_all(&mut self) {
+        self.watches.callers.clear();
+        for listed in self.scheduler.catalog.workflows() {
+            for callee in &listed.definition.workflows[1..] {
+                self.watches
+                    .callers
+                    .entry((listed.project, callee.name.clone()))
+                    .or_default()
+                    .push(listed.name().into());
+            }
+        }
         for attempt in self.watches.all.keys().copied().collect::<Vec<_>>() {
             self.index(attempt);
         }
@@ -129,10 +147,11 @@ impl Planner {
         let mut waits: Vec<_> =
             news.into_iter().filter_map(|attempt| Some((attempt, self.scheduler.wait(attempt)?))).collect();
         waits.sort_by_key(|(_, (run, _))| (run.record.batch(), run.record.logical_time));
-        let (mut judge, mut released) = (Judge::new(&self.scheduler.catalog, ledger), BTreeSet::new());
+        let (mut judge, mut released) =
+            (Judge::new(&self.scheduler.catalog, &self.watches.callers, ledger), BTreeSet::new());
         for (attempt, (run, wait)) in waits {
             self.watches.held.remove(&attempt);
-            let (outcome, reason) = match judge.gap(&wait.what, &run.record, &run.time)? {
+            let (outcome, reason) = match judge.gap(&wait.what, self.scheduler.waiter(run), &run.time)? {
                 None => (Outcome::Succeeded, None),
                 Some(gap) if gap.is_failure && wait.fails_with_upstream => {
                     (Outcome::Failed, Some(format!("needs {}", self.describe(&gap, run))))
@@ -157,8 +176,12 @@ impl Planner {
         let Some((run, wait)) = self.scheduler.wait(attempt) else { return Ok(String::new()) };
         Ok(
             match (
-                Judge::new(self.catalog(), history).gap(&wait.what, &run.record, &run.time)?,
-                self.gave_way_to(run.record.root, &BTreeSet::new()),
+                Judge::new(self.catalog(), &self.watches.callers, history).gap(
+                    &wait.what,
+                    self.scheduler.waiter(run),
+                    &run.time,
+                )?,
+                self.ahead_of(run.record.root),
             ) {
                 (Some(gap), _) => format!("waits for {}", self.describe(&gap, run)),
                 (None, Some(other)) => format!("has what it waited for, and goes on when run {other} has ended"),
@@ -169,14 +192,18 @@ impl Planner {
 
     /// Every wait under way, with its job, its run and what it lacks.
     pub(crate) fn gaps<'a>(&'a self, history: &'a dyn History) -> Planned<Vec<(&'a JobKey, &'a Run, Gap<'a>)>> {
-        let (mut judge, mut gaps) = (Judge::new(self.catalog(), history), Vec::new());
+        let (mut judge, mut gaps) = (Judge::new(self.catalog(), &self.watches.callers, history), Vec::new());
         for (attempt, (run, wait)) in self
             .watches
             .all
             .keys()
             .filter_map(|&attempt| self.scheduler.attempt(attempt).zip(self.scheduler.wait(attempt)))
         {
-            gaps.extend(judge.gap(&wait.what, &run.record, &run.time)?.map(|gap| (&attempt.job, &run.record, gap)));
+            gaps.extend(
+                judge
+                    .gap(&wait.what, self.scheduler.waiter(run), &run.time)?
+                    .map(|gap| (&attempt.job, &run.record, gap)),
+            );
         }
         Ok(gaps)
     }

@@ -10,9 +10,7 @@ use sousa_model::{
 
 use crate::{Catalog, History, Ledger, Planned, Tree};
 
-/// Stands for a run that is taken to have succeeded outside the rehearsal.
-const ASSUMED: RunId = RunId(0);
-
+/// A run that is only taken to have succeeded, outside the rehearsal, has the negative of its workflow's id.
 pub struct Memory {
     catalog: Arc<Catalog>,
     from: Time,
@@ -57,16 +55,18 @@ impl History for Memory {
         let mut found = Vec::new();
         if let Some(listed) = self.catalog.workflow(project, workflow).filter(|_| from < self.from || self.has_others) {
             let until = if listed.is_on { to.min(self.from) } else { to };
+            let id = RunId(-listed.id.0);
             let past = |time| Past {
-                id: ASSUMED,
-                root: ASSUMED,
+                id,
+                root: id,
                 logical_time: time,
                 state: RunState::Succeeded,
+                started: time,
                 ended: Some(time),
                 is_whole: true,
             };
-            if from < until {
-                found.extend(self.catalog.expected(listed).between(from, until).map(past));
+            if let Some(timetable) = self.catalog.timetable(listed).filter(|_| from < until) {
+                found.extend(timetable.between(from, until).map(past));
             }
         }
         let played = self.of(project, workflow);
@@ -80,7 +80,11 @@ impl History for Memory {
     }
 
     fn task_state(&self, run: RunId, task: &str) -> Planned<Option<JobState>> {
-        Ok(if run == ASSUMED { Some(JobState::Succeeded) } else { self.tasks.get(&(run, task.into())).copied() })
+        if run.0 > 0 {
+            return Ok(self.tasks.get(&(run, task.into())).copied());
+        }
+        let listed = self.catalog.workflows().find(|listed| listed.id.0 == -run.0);
+        Ok(listed.and_then(|listed| listed.workflow().position(task)).map(|_| JobState::Succeeded))
     }
 }
 
@@ -92,14 +96,7 @@ impl Ledger for Memory {
                     self.ids.run = self.ids.run.max(RunId(run.id.0 + 1));
                     let Some(project) = run.project else { continue };
                     let runs = self.runs.entry(project).or_default().entry(run.workflow.clone()).or_default();
-                    let past = Past {
-                        id: run.id,
-                        root: run.root,
-                        logical_time: run.logical_time,
-                        state: run.state,
-                        ended: run.ended,
-                        is_whole: true,
-                    };
+                    let past = Past::of(run);
                     let at = runs.partition_point(|other| (other.logical_time, other.id) < (run.logical_time, run.id));
                     let known = usize::from(runs.get(at).is_some_and(|other| other.id == run.id));
                     runs.splice(at..at + known, (run.begun || !run.state.is_ended()).then_some(past));

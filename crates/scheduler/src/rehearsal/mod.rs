@@ -182,6 +182,11 @@ fn find_stuck(planner: &Planner, memory: &Memory, to: Time, rehearsal: &mut Rehe
     for at in order {
         is_free[at] = !doomed[at] && upstreams[at].iter().all(|&other| is_free[other]);
     }
+    // Nor is a run late that is only cut off.
+    let queued = memory.queued.values().filter_map(|run| Some((positions[&listed_of(run.id)?.id], run.logical_time)));
+    for (at, time) in waits.iter().map(|&(at, time, _)| (at, time)).chain(queued).filter(|&(at, _)| is_free[at]) {
+        rehearsal.workflows.entry(all[at].id).or_default().late.retain(|late| late.0 != time);
+    }
     waits.sort();
     for (at, logical_time, sentence) in waits.into_iter().filter(|(at, ..)| !is_free[*at]) {
         rehearsal.workflows.entry(all[at].id).or_default().stuck.push((logical_time, sentence));

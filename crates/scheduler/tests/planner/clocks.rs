@@ -131,3 +131,29 @@ fn a_workflow_with_no_schedule_has_its_deadline_each_day() {
     world.run_until(time("2024-03-03T12:00:00Z"));
     assert_eq!((lates(&world), world.disk.runs.len()), (vec!["03T00 03T08 0".into()], 1));
 }
+
+#[test]
+fn what_has_fired_keeps_its_deadline_when_the_schedule_changes() {
+    for (outcome, expected) in [(Outcome::Failed, vec!["01T03 01T08 0"]), (Outcome::Succeeded, vec![])] {
+        let mut world = World::new(&flow("schedule: '0 2 * * *'\ndeadline: '08:00'"), time("2024-03-01T00:00:00Z"));
+        world.fate = Box::new(move || (Duration::from_mins(1), outcome));
+        world.run_until(time("2024-03-01T07:00:00Z"));
+        world.set_catalog(catalog(&flow("schedule: '0 3 * * *'\ndeadline: '08:00'"), true));
+        world.run_until(time("2024-03-01T09:00:00Z"));
+        assert_eq!(lates(&world), expected);
+    }
+}
+
+#[test]
+fn overlap_skips_neither_a_fire_after_a_run_that_ended_in_an_outage_nor_those_that_must_all_run() {
+    for (missed, count) in [("once", 2), ("all", 4)] {
+        let mut world = World::new(
+            &flow(&format!("schedule: {{cron: '@hourly', missed: {missed}}}\noverlap: skip")),
+            time("2024-03-01T00:30:00Z"),
+        );
+        world.run_until(time("2024-03-01T01:00:00Z"));
+        world.down_until(time("2024-03-01T04:30:00Z"));
+        world.run_until(time("2024-03-01T04:40:00Z"));
+        assert_eq!(world.disk.runs.values().filter(|run| run.state == sousa_model::RunState::Succeeded).count(), count);
+    }
+}

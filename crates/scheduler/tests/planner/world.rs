@@ -57,15 +57,7 @@ impl History for Disk {
                 && (from..to).contains(&run.logical_time)
                 && (run.begun || matches!(run.state, RunState::Queued | RunState::Paused))
         };
-        let past = |run: &Run| Past {
-            id: run.id,
-            root: run.root,
-            logical_time: run.logical_time,
-            state: run.state,
-            ended: run.ended,
-            is_whole: true,
-        };
-        let mut runs: Vec<Past> = self.runs.values().filter(counts).map(past).collect();
+        let mut runs: Vec<Past> = self.runs.values().filter(counts).map(Past::of).collect();
         runs.sort_by_key(|run| run.logical_time);
         Ok(runs)
     }

@@ -54,16 +54,12 @@ async fn backfill(
     key: Key,
     Body(request): Body<BackfillRequest>,
 ) -> Answer<Json<Backfill>> {
-    let (catalog, deed, is_dry) = (
-        app.service.catalog(),
+    let (asker, deed, is_dry) = (
+        access.caller.asker(&app.service.catalog()),
         access.deed("backfill", format!("{name} from {} to {}", request.from, request.to)),
         request.dry_run,
     );
-    let work = move |turn: &mut sousa_control::Turn, request| {
-        turn.backfill(access.project, &name, request, &access.caller.user, &|project| {
-            access.caller.may::<Start>(&catalog, project)
-        })
-    };
+    let work = move |turn: &mut sousa_control::Turn, request| turn.backfill(access.project, &name, request, &asker);
     if is_dry {
         return Ok(Json(app.service.ask(move |turn| work(turn, request)).await?));
     }

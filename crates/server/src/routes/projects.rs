@@ -103,13 +103,15 @@ async fn change_project(
         if tenant != old.tenant {
             check_at_rest(transaction, vec![access.project])?;
         }
+        // What its editors wrote must not come to run as the server's account unasked.
+        let held = old.held || tenant.is_none() && old.tenant.is_some();
         let slots = change.slots.map_or(old.slots, |slots| slots.map(u32::from));
         let project = Project {
             description: change.description.or(old.description).filter(|text| !text.is_empty()),
             tenant,
             slots,
             alerts: change.alerts.unwrap_or(old.alerts),
-            held: old.held,
+            held,
         };
         Ok(Json(info(transaction.put(GLOBAL, &access.project_name, project)?, &access.caller)))
     })

@@ -80,9 +80,9 @@ async fn trigger(
     Query(query): Query<WaitQuery>,
     Body(request): Body<Trigger>,
 ) -> Answer<(StatusCode, Json<RunSummary>)> {
-    let (patience, project) = (patience(&query)?, access.project);
+    let (patience, project, asker) = (patience(&query)?, access.project, access.caller.asker(&app.service.catalog()));
     let run = once(&app, access.deed("trigger", &name), key, request, move |turn, request, target| {
-        turn.trigger(project, &name, request).inspect(|run| *target += &format!(" as run {}", run.id))
+        turn.trigger(project, &name, request, &asker).inspect(|run| *target += &format!(" as run {}", run.id))
     })
     .await?;
     Ok((
@@ -122,7 +122,9 @@ async fn resume(
     key: Key,
     Body(request): Body<Resume>,
 ) -> Answer<Json<Steered>> {
-    once(&app, access.deed("resume", id), key, request, move |turn, request, _| turn.resume(RunId(id), request)).await
+    let asker = access.caller.asker(&app.service.catalog());
+    once(&app, access.deed("resume", id), key, request, move |turn, request, _| turn.resume(RunId(id), request, &asker))
+        .await
 }
 
 /// Resume up to 1000 runs together, so that those which wait for others of them do not fail again.
@@ -143,7 +145,7 @@ async fn resume_many(
     let (catalog, deed) = (app.service.catalog(), caller.deed("resume", sousa_model::listed(&request.runs)));
     once(&app, deed, key, request, move |turn, request, _| {
         request.runs.iter().try_for_each(|&run| caller.project_of::<Start>(turn.store(), &catalog, run).map(drop))?;
-        turn.resume_many(request)
+        turn.resume_many(request, &caller.asker(&catalog))
     })
     .await
 }
@@ -158,11 +160,9 @@ async fn rerun(
     key: Key,
     Body(request): Body<Rerun>,
 ) -> Answer<Json<Steered>> {
-    let catalog = app.service.catalog();
-    once(&app, access.deed("rerun", id), key, request, move |turn, request, _| {
-        turn.rerun(RunId(id), request, &access.caller.user, &|project| access.caller.may::<Start>(&catalog, project))
-    })
-    .await
+    let asker = access.caller.asker(&app.service.catalog());
+    once(&app, access.deed("rerun", id), key, request, move |turn, request, _| turn.rerun(RunId(id), request, &asker))
+        .await
 }
 
 async fn remedy(

@@ -155,6 +155,13 @@ async fn restore(
         .map_err(|error| sousa_api::Refusal::invalid("body", error.to_string()))?;
     let _alone = app.edits.lock().await;
     let notes = app.service.restore(backup, query.replace.unwrap_or(false)).await?;
-    app.service.ask(move |turn| Ok(turn.store().audit(&caller.deed("restore", ""))?)).await?;
+    // A backup of a home that never had a server has no administrator.
+    app.with_store(|store, _| crate::set_up(store)).await?;
+    app.service
+        .ask(move |turn| {
+            turn.store().audit(&caller.deed("restore", ""))?;
+            turn.reload()
+        })
+        .await?;
     Ok(Json(Restored { notes }))
 }

@@ -178,6 +178,8 @@ async fn create_token(
         caller.as_admin()?;
     }
     let lasts = request.expires.as_deref().map(units::parse_duration).transpose().map_err(invalid("expires"))?;
+    // A token gives no more time than it has.
+    let lasts = lasts.into_iter().chain(caller.expires.map(|expires| expires.since(Time::now()))).min();
     let token = app.write(caller.deed("create token", &user), move |transaction, _| {
         transaction.entry::<User>(GLOBAL, &user)?.ok_or_else(|| not_found("user", &user))?;
         issue(transaction, user, sousa_model::shorten(&request.label).into(), lasts, false)
@@ -255,6 +257,12 @@ async fn set_user(
 /// Remove a user, with their tokens and roles.
 #[utoipa::path(delete, path = "/users/{name}", tag = "users", responses((status = 204)))]
 async fn remove_user(app: State, Admin(caller): Admin, Last(name): Last) -> Answer<StatusCode> {
+    if name == crate::ADMIN {
+        return Err(sousa_control::conflict(format!(
+            "commands on the server's own home act as `{name}`; shut it out with --disabled instead"
+        ))
+        .into());
+    }
     app.write(caller.deed("remove user", &name), move |transaction, _| {
         transaction.entry::<User>(GLOBAL, &name)?.ok_or_else(|| not_found("user", &name))?;
         transaction.remove::<User>(GLOBAL, &name)?;

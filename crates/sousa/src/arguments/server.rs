@@ -98,7 +98,7 @@ pub enum ServerCommand {
     Restore {
         #[arg(value_hint = ValueHint::FilePath)]
         file: PathBuf,
-        /// Go ahead although there are workflows or runs, which are then lost
+        /// Go ahead although something is stored, all of which is then lost
         #[arg(long)]
         replace: bool,
     },

@@ -67,7 +67,7 @@ pub enum ProjectCommand {
         #[arg(long, value_name = "RECIPIENTS", value_delimiter = ',')]
         alerts: Option<Vec<String>>,
     },
-    /// Remove one
+    /// Remove one that has no workflows, for good, with its versions, files, secrets and members
     Remove { name: String },
 }
 

@@ -27,15 +27,8 @@ use crate::arguments::{Arguments, Command, Moment, ServerCommand, Watch};
 use crate::setup::Setup;
 
 pub fn dispatch(Arguments { settings, context, project, command }: Arguments) -> Result<()> {
-    let role = matches!(
-        command,
-        Command::Config
-            | Command::Server(
-                ServerCommand::Serve { .. } | ServerCommand::Backup { .. } | ServerCommand::Restore { .. }
-            )
-    )
-    .then_some("server");
-    let setup = || Setup::new(&settings, role).map(|setup| setup.aimed_at(context, project));
+    let is_server = matches!(command, Command::Config | Command::Server(ServerCommand::Serve { .. }));
+    let setup = || Setup::new(&settings, is_server).map(|setup| setup.aimed_at(context, project));
     match command {
         Command::Run { start, watch } => run::run(&setup()?, &start, &watch),
         Command::Check { files, params, json } => check::check(&setup()?, &files, &params, json),

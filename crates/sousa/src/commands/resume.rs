@@ -1,8 +1,9 @@
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use sousa_api::RunSummary;
+use sousa_api::{RunQuery, RunSummary};
 use sousa_control::{Driver, Owned, Resumption, find_root, split_names};
 use sousa_model::{Command, Run, RunId, RunState, Values, counted};
 use sousa_scheduler::Scope;
@@ -33,7 +34,24 @@ pub fn resume_all(setup: &Setup, name: Option<String>, filter: &Filter, again: &
         (_, Filter { failed: true, since: Some(_) }) => {}
         _ => bail!("to resume several runs, give both --failed and --since, as in `sousa resume --failed --since 12h`"),
     }
-    let mut runs = place.runs(filter.query(name)?, usize::MAX)?;
+    let mut runs = place.runs(RunQuery { state: None, ..filter.query(name)? }, usize::MAX)?;
+    let mut later = HashMap::new();
+    runs.retain(|run| {
+        let key = (run.project.clone(), run.workflow.clone(), run.logical_time.0, run.params.clone());
+        match (run.state, later.get(&key)) {
+            (RunState::Failed, Some(other)) => {
+                text::say(&format!("note: run {} is left out, as run {other} has taken its place", run.id))
+            }
+            (RunState::Failed | RunState::Succeeded | RunState::Running | RunState::Queued, None)
+                if run.part.is_all() =>
+            {
+                later.insert(key, run.id);
+                return run.state == RunState::Failed;
+            }
+            (state, _) => return state == RunState::Failed,
+        }
+        false
+    });
     runs.reverse();
     if runs.is_empty() {
         text::say("No run has failed since then; `sousa runs` lists the others.");

@@ -208,3 +208,29 @@ fn failed_sign_ins_are_limited_and_audited() {
         (Some("fail to sign in"), Some("127.0.0.1"))
     );
 }
+
+#[test]
+fn no_one_gains_more_than_they_were_given() {
+    let server = Server::new();
+    give_tenant(&server, "default");
+    server.apply(
+        "w",
+        "schedule: '@yearly'\nparams: {day: x}\ntasks: {a: {wait_for: nowhere}, b: {after: a, shell: $TOOL_HOME/run}}",
+    );
+    let [operator, editor] = ["operator", "editor"].map(|role| server.member(role, role, "default"));
+    let post = |token: &str, path: &str, body: Value| {
+        answer(server.request("POST", path).bearer_auth(token.trim()).json(&body))
+    };
+    let start =
+        |token: &str, name: &str| post(token, "/projects/default/workflows/w/runs", json!({"params": {name: "x"}})).0;
+    assert_eq!([start(&operator, "day"), start(&operator, "TOOL_HOME"), start(&editor, "TOOL_HOME")], [201, 403, 201]);
+    for run in [2, 1] {
+        server.ok(&format!("stop {run}"));
+    }
+    assert_eq!(post(&operator, "/runs/1/resume", json!({"params": {"TOOL_HOME": "x"}})).0, 403);
+    assert!(
+        post(&server.ok("token create --user operator --expires 1h"), "/tokens", json!({})).1["expires"].is_string()
+    );
+    server.sousa("project set default --tenant none").exits(0).says("its schedules are held");
+    server.sousa("why w").says("holds its schedules off");
+}

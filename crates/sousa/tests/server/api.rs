@@ -98,6 +98,7 @@ fn every_refusal_has_a_code_a_message_and_its_field() {
         ("POST", RUNS, r#"{"parms": {}}"#, "invalid", "parms"),
         ("POST", RUNS, r#"{"params": {"a": 1}}"#, "invalid", "params.a"),
         ("POST", RUNS, r#"{"params": {"secret.a": "b"}}"#, "invalid", "params"),
+        ("POST", RUNS, &json!({"part": {"only": ["a,".repeat(100_000)]}}).to_string(), "too_large", "part"),
         ("POST", RUNS, r#"{"slots": 0}"#, "invalid", "slots"),
         ("POST", RUNS, r#"{"part": {"only": ["b"]}}"#, "invalid", "part"),
         ("POST", "/projects/default/workflows/w/backfills", r#"{"from": "2024-01-01"}"#, "invalid", "to"),

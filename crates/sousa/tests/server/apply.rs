@@ -137,6 +137,11 @@ tasks:
         )
         .exits(1);
     server.sousa("environment remove py").exits(2).says("in use by default/w");
+    server
+        .apply("leak", "tasks: {a: {shell: 'echo ${secret.db-main} > f', artifacts: f}}")
+        .sousa("trigger leak --wait")
+        .exits(1)
+        .says("one holds a secret");
     server.ok("secret remove db-main");
     server.sousa("trigger w --wait").exits(1).says("run `sousa secret set db-main`");
 }

@@ -100,3 +100,20 @@ fn it_gets_a_slot_only_after_other_work() {
     server.sousa("why new").says("a waits for a worker, whose 1 slot");
     assert_eq!(server.write("go", "").wait_for_words("order", 2), ["new", "old"]);
 }
+
+#[test]
+fn a_gap_is_a_day_whose_last_run_has_not_succeeded() {
+    let server = Server::new();
+    server.apply("w", "schedule: '0 2 * * *'\ntasks: {a: {shell: '[ ! -e HERE/broken ]'}}");
+    for day in ["02", "03"] {
+        server.ok(&format!("trigger w --at 2024-03-{day} --wait"));
+    }
+    server.write("broken", "").sousa("backfill w --from 2024-03-03 --to 2024-03-03 --wait").exits(1);
+    assert_eq!(
+        preview(&server, "w --from 2024-03-01 --to 2024-03-03 --gaps"),
+        ["2024-03-01T02:00:00+00:00", "2024-03-03T02:00:00+00:00"]
+    );
+    std::fs::remove_file(server.path("broken")).unwrap();
+    server.ok("backfill w --from 2024-03-03 --to 2024-03-03 --gaps --wait");
+    server.sousa("resume --failed --since 1h").exits(0).says("run 3 is left out, as run 4 has taken its place");
+}

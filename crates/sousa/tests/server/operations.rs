@@ -37,6 +37,9 @@ fn config_shows_each_layer_and_no_password() {
         .write("home/sousa.toml", "session = '1h'\nworker.slots = 2")
         .write("home/sousa-server.toml", "[worker]\nslots = 3\ngroups = ['a', 'b']");
     let server = Server::on(place, new_database(), "-D mail.url=smtp://me:hunter2@127.0.0.1:1");
+    for value in ["postgres://u@h/db?password=hunter@2", "host=h password=hunter2", "u:hunter2@h"] {
+        assert!(!Place::new("").sousa(&format!("config -D 'database={value}'")).exits(0).out.contains("hunter"));
+    }
     let lines: Vec<String> = server
         .ok("config")
         .lines()
@@ -103,6 +106,9 @@ fn a_backup_of_a_busy_server_restores_into_a_live_one_and_nothing_runs_twice() {
     let backup = std::fs::read(old.path("b.tar")).unwrap();
     new.apply("lost", "tasks: {a: {shell: echo other}}").ok("backfill lost --from 2024-01-01 --to 2024-01-05 --wait");
     new.write("cut.tar", &backup[..backup.len() - 2048]).sousa("restore cut.tar --replace").exits(2).says("cut short");
+    let mut damaged = backup.clone();
+    damaged[backup.windows(8).position(|bytes| bytes == b"echo ${#").unwrap()] ^= 1;
+    new.write("damaged.tar", damaged).sousa("restore damaged.tar --replace").exits(2).says("damaged or changed");
     new.write("b.tar", &backup).sousa("restore b.tar").exits(2).says("add --replace");
     new.sousa("restore b.tar --replace").exits(0).says("Schedules are held").says("for you to resume: 2");
     assert_eq!(

@@ -126,6 +126,11 @@ fn a_calendar_filters_a_schedule_and_gives_the_previous_working_day() {
         .sousa("calendar set cn --holidays holidays.csv --working-days 2024-09-29,2024年10月12日")
         .exits(0)
         .says("7 holidays and 2 extra");
+    server
+        .write("ends.csv", "name,from,to\rNational Day,2024-10-01,2024-10-07")
+        .sousa("calendar set cn --holidays ends.csv")
+        .exits(2)
+        .says("ends.csv:2: there are several dates");
     server.sousa("calendar set cn --holidays 01/10/2024").exits(2).says("year first");
     server.apply(
         "w",
@@ -168,6 +173,11 @@ fn a_rehearsal_finds_what_is_never_met_cycles_and_missed_deadlines() {
         "missed deadline: late for 2024-03-01 07:30:00: it is due by 2024-03-01 08:00:00, and is 10m late; 30 more",
     );
     assert!(!said.out.contains(": fine for"), "{}", said.out);
+    flow("typo", "schedule: '@daily'", "{workflow: outside, task: nosuch}");
+    server.sousa("rehearse flows/typo.yaml --from 2024-03-01 --to 2024-03-02").exits(1).says("never met: typo");
+    flow("evening", "schedule: '0 22 * * *'", "");
+    flow("morning", "schedule: '0 10 * * *'\ndeadline: '23:30'", "evening");
+    server.ok("rehearse flows/evening.yaml flows/morning.yaml --from 2024-03-01 --to '2024-03-05 12:00'");
     server.ok("apply flows/late.yaml");
     server.ok("trigger late -p rows=1 --wait");
     let report =

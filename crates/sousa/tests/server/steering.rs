@@ -126,3 +126,14 @@ fn sousa_run_shares_the_home_and_keeps_its_own_runs() {
     server.sousa(&format!("rerun served {database}")).exits(2).says("is the server's, which is not running");
     server.sousa("trigger served").exits(2).says("no server runs on");
 }
+
+#[test]
+fn items_of_any_length_are_stored_and_told_apart() {
+    let server = Server::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let long: String = (0..9000).map(|_| random.alphanumeric()).collect();
+    server
+        .apply("w", "tasks: {a: {for_each: '${list}', shell: 'echo ${#item} >> HERE/sizes'}}")
+        .ok(&format!("trigger w --wait -p list={long}a,{long}b"));
+    assert_eq!(server.words("sizes"), "9001 9001");
+}

@@ -161,3 +161,59 @@ fn apply_warns_of_a_wait_that_no_schedule_meets() {
         .says("there is no task `b`")
         .says("typo, which does not exist yet");
 }
+
+#[test]
+fn downstream_waits_for_a_sub_workflow_that_is_yet_to_be_called_and_keeps_its_parameters() {
+    let server = Server::new();
+    server
+        .apply("child", "tasks: {a: {shell: echo child >> HERE/ran}}")
+        .apply("parent", "tasks: {a: {shell: sleep 0.2}, b: {after: a, workflow: child}}");
+    server.apply(
+        "user",
+        "params: {region: all}\ntasks: {w: {wait_for: child}, a: {after: w, shell: 'echo ${region} >> HERE/ran'}}",
+    );
+    server.ok("trigger parent --at 2024-03-01 --wait");
+    server.ok("trigger user --at '2024-03-01 03:00' -p region=eu --wait");
+    server.ok("rerun parent --downstream");
+    server.ok("backfill parent --from 2024-03-01 --to 2024-03-01 --downstream --wait");
+    assert_eq!(server.words("ran"), "child eu child eu child eu");
+}
+
+#[test]
+fn a_workflow_never_waits_for_its_own_present_or_for_before_its_first_run() {
+    let server = Server::new();
+    server
+        .apply("hourly", "schedule: '@hourly'\ntasks: {w: {wait_for: hourly}}")
+        .ok("backfill hourly --from '2024-03-01 23:00' --to '2024-03-02 01:00'");
+    server.wait_for(3, "succeeded");
+    server
+        .apply("inner", "tasks: {w: {wait_for: {workflow: outer, period: yesterday}}}")
+        .apply("outer", "tasks: {a: {workflow: inner}}");
+    server.wait_for(server.trigger("outer --at 2024-03-01"), "succeeded");
+    assert_eq!(server.state(server.trigger("outer --at 2024-03-03")), "running");
+}
+
+#[test]
+fn a_run_that_has_given_way_cannot_be_pushed_on_beside_the_other() {
+    let server = Server::new();
+    server.apply("up", "tasks: {a: {shell: 'true'}}").ok("trigger up --at 2024-03-01 --wait");
+    server.apply("w", &format!("tasks: {{w: {{wait_for: up}}, a: {{after: w, shell: '{}'}}}}", gate("HERE/go")));
+    let [later, earlier] = ["02", "01"].map(|day| server.trigger(&format!("w --at 2024-03-{day}")));
+    server.sousa(&format!("mark-success {later} w")).exits(2).says(&format!("has given way to run {earlier}"));
+    server.write("go", "").wait_for(earlier, "succeeded");
+    server.ok(&format!("mark-success {later} w"));
+}
+
+#[test]
+fn what_ended_during_an_outage_counts_before_what_came_due() {
+    let mut server = Server::new();
+    server.apply("up", &format!("tasks: {{a: {{shell: 'echo $PPID > HERE/pid; {}'}}}}", gate("HERE/go"))).trigger("up");
+    let supervisor = server.wait_for_words("pid", 1).remove(0);
+    let down = server.apply("down", "tasks: {w: {wait_for: up, timeout: 3s}}").trigger("down");
+    server.kill();
+    server.write("go", "");
+    wait_until("the job to end", || !crate::support::is_alive(&supervisor));
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    server.start();
+    assert_eq!(server.state(down), "succeeded");
+}

@@ -104,5 +104,5 @@ fn a_server_speaks_tls_and_a_client_checks_it() {
     let _silent = std::net::TcpStream::connect(server.url.trim_start_matches("https://")).unwrap();
     laptop.shell(&runs).exits(2).says("SSL_CERT_FILE");
     laptop.shell(&format!("SSL_CERT_FILE={} {runs}", server.path("cert").display())).exits(0);
-    laptop.shell(&runs.replace("https", "http")).exits(2).says("no answer");
+    laptop.shell(&runs.replace("https", "http")).exits(2).says("try https://");
 }

@@ -1,5 +1,7 @@
 //! Keeps secrets out of a stream, however the stream is cut into writes.
 
+use std::io::{self, Write};
+
 use memchr::memmem;
 
 const STARS: &[u8] = b"***";
@@ -70,6 +72,37 @@ impl Mask {
         mask.pass(text.as_bytes(), &mut |bytes| masked.extend(bytes));
         mask.finish(&mut |bytes| masked.extend(bytes));
         String::from_utf8_lossy(&masked).into_owned()
+    }
+}
+
+/// Refuses what must be stored as it is, if that holds a secret.
+pub struct Guarded<'a, W> {
+    out: W,
+    secrets: &'a [String],
+    /// The end of what was written, which a secret may start in.
+    window: Vec<u8>,
+}
+
+impl<'a, W> Guarded<'a, W> {
+    pub fn new(out: W, secrets: &'a [String]) -> Guarded<'a, W> {
+        Guarded { out, secrets, window: Vec::new() }
+    }
+}
+
+impl<W: Write> Write for Guarded<'_, W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(longest) = self.secrets.iter().map(String::len).max() {
+            self.window.extend(bytes);
+            if Mask::is_in(self.secrets, &self.window) {
+                return Err(io::Error::other("one holds a secret; let the later task name the secret itself"));
+            }
+            self.window.drain(..self.window.len().saturating_sub(longest));
+        }
+        self.out.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
     }
 }
 

@@ -90,6 +90,14 @@ fn not_started(error: &io::Error) -> Ending {
     ending(Outcome::Failed, format!("could not be started, as SOUSA_HOME cannot be written: {error}"))
 }
 
+/// Only once no supervisor has the record any more.
+pub(crate) fn recorded_end(record: &std::path::Path) -> Option<Report> {
+    if is_supervised(record) {
+        return None;
+    }
+    Record::open(record, std::fs::File::open(record).ok().map(Some)?).and_then(|record| record.read()).ok()?.2
+}
+
 /// How an attempt stands that no supervisor can be given. It is an error if an earlier one still has it.
 pub(crate) fn last_word(assignment: &Assignment, cause: &str) -> io::Result<Report> {
     if is_supervised(&assignment.record) {

@@ -121,7 +121,7 @@ impl Supervisor {
             Cause::TimedOut(limit) => timed_out(limit),
             Cause::Exited(status) => exited(status, || {
                 let outputs = outputs.finish(&files.output, secrets)?;
-                stage::keep_artifacts(assignment, script, &self.handles).map(|()| outputs)
+                stage::keep_artifacts(assignment, script, secrets, &self.handles).map(|()| outputs)
             }),
         };
         end.usage = Some(watched.usage);

@@ -1,7 +1,7 @@
 //! An attempt's own folder on a server: its files and its ancestors' artifacts go in, and its artifacts come out.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufReader, BufWriter};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use sousa_model::{Script, Stage, shorten};
 use walkdir::WalkDir;
 
+use super::mask::Guarded;
 use crate::Assignment;
 use crate::handles::{Handles, private_folder};
 
@@ -41,8 +42,12 @@ pub fn prepare(
     make().map_err(|error| format!("could not get its folder {}: {error}", stage.folder))?;
     let Some(store) = handles.store.as_ref().map(inside) else { return Ok(()) };
     for archive in &stage.archives {
-        unpack(&store.join(archive), folder)
-            .map_err(|error| format!("could not get the artifacts of a task before it ({error}); rerun that task"))?;
+        unpack(&store.join(archive), folder).map_err(|error| {
+            format!(
+                "could not get the artifacts of a task before it ({error}), as after retention.logs; \
+                rerun from that task"
+            )
+        })?;
     }
     // Last, so that no artifact takes the place of a script.
     for file in &stage.files {
@@ -75,7 +80,12 @@ fn unpack(path: &Path, folder: &Path) -> io::Result<()> {
 }
 
 /// They are on disk when this returns, as the task's success will be.
-pub fn keep_artifacts(assignment: &Assignment, script: &Script, handles: &Handles) -> Result<(), String> {
+pub fn keep_artifacts(
+    assignment: &Assignment,
+    script: &Script,
+    secrets: &[String],
+    handles: &Handles,
+) -> Result<(), String> {
     let (Some(stage), Some(file), Some(store)) = (assignment.stage(), &handles.archive, &handles.store) else {
         return Ok(());
     };
@@ -83,7 +93,7 @@ pub fn keep_artifacts(assignment: &Assignment, script: &Script, handles: &Handle
     let found = stage.artifacts.iter().map(|pattern| find(folder, pattern)).collect::<Result<Vec<_>, _>>()?;
     let pack = || {
         file.set_len(0)?;
-        let mut archive = tar::Builder::new(BufWriter::with_capacity(256 * 1024, file));
+        let mut archive = tar::Builder::new(BufWriter::with_capacity(256 * 1024, Guarded::new(file, secrets)));
         for path in found.iter().flatten() {
             let name = path.strip_prefix(folder).unwrap_or(path);
             if path.is_dir() {
@@ -92,11 +102,12 @@ pub fn keep_artifacts(assignment: &Assignment, script: &Script, handles: &Handle
                 archive.append_path_with_name(path, name)?
             }
         }
-        archive.into_inner()?.into_inner()?.sync_all()?;
+        archive.into_inner()?.flush()?;
+        file.sync_all()?;
         let mut folders = stage.archive.iter().flat_map(|archive| Path::new(archive).ancestors().skip(1));
         folders.try_for_each(|inner| File::open(inside(store).join(inner))?.sync_all())
     };
-    pack().map_err(|error| format!("could not store its artifacts: {error}"))
+    pack().inspect_err(|_| _ = file.set_len(0)).map_err(|error| format!("could not store its artifacts: {error}"))
 }
 
 fn find(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {

@@ -68,7 +68,7 @@ pub fn restore(setup: &Setup, path: &Path, replace: bool) -> Result<()> {
     Ok(writeln!(
         io::stdout(),
         "{}",
-        [vec![format!("Restored {}. Its users and tokens hold from now on.", path.display())], notes]
+        [vec![format!("Restored {}. Its users, tokens and audit log hold from now on.", path.display())], notes]
             .concat()
             .join("\n")
     )?)

@@ -56,9 +56,19 @@ pub fn login(setup: &Setup, url: &str, user: Option<String>) -> Result<()> {
     }
     let within = project.as_ref().map_or(String::new(), |project| format!(", in project {project}"));
     writeln!(io::stdout(), "Signed in to {url} as {}{within}. Commands now use this context, {name}.", me.user)?;
-    contexts.all.insert(name.clone(), Context { url, user: me.user, token, project });
+    if let Some(old) = contexts
+        .all
+        .insert(name.clone(), Context { url, user: me.user, token: token.clone(), project })
+        .filter(|old| old.token != token)
+    {
+        let _ = end(&old);
+    }
     contexts.current = Some(name);
     contexts.write(&setup.home)
+}
+
+fn end(context: &Context) -> Result<()> {
+    Client::new(&context.url, context.token.clone())?.call(Method::DELETE, "/session", &())
 }
 
 pub fn logout(setup: &Setup) -> Result<()> {
@@ -67,7 +77,7 @@ pub fn logout(setup: &Setup) -> Result<()> {
         .remote()?
         .and_then(|(name, context)| Some((name?, context)))
         .context("no sign-in is current; `sousa context` lists them, and --context names one")?;
-    if let Err(error) = Client::new(&context.url, context.token)?.call::<()>(Method::DELETE, "/session", &()) {
+    if let Err(error) = end(&context) {
         text::warn(&format!("the server has not ended it: {error}"));
     }
     contexts.all.remove(&name);

@@ -7,7 +7,8 @@ use reqwest::Method;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use sousa_api::{
-    ChannelRequest, Code, NewProject, PasswordChange, ProjectChange, SecretValue, TokenInfo, TokenRequest, UserChange,
+    ChannelRequest, Code, NewProject, PasswordChange, ProjectChange, ProjectInfo, SecretValue, TokenInfo, TokenRequest,
+    UserChange,
 };
 use sousa_model::catalog::{Environment, Medium, Member, Param, Pool, Tenant};
 use sousa_model::{Calendar, shorten};
@@ -185,10 +186,19 @@ pub fn dispatch(setup: &Setup, command: SetUp) -> Result<()> {
 /// A new project whose settings are refused is taken back.
 fn set_project(kind: &Kind, name: String, change: &ProjectChange) -> Result<()> {
     let (client, route) = (kind.client, kind.route(Some(&name)));
-    let is_new = client.get::<IgnoredAny>(&route, &()).is_err_and(|error| has_code(&error, Code::NotFound));
+    let before = client.get::<ProjectInfo>(&route, &());
+    let is_new = before.as_ref().is_err_and(|error| has_code(error, Code::NotFound));
     if is_new {
         client.call::<IgnoredAny>(Method::POST, "/projects", &NewProject { name: name.clone() })?;
     }
-    kind.call(Method::PATCH, &name, "", change, if is_new { "is added" } else { "is set" })
+    let done = match before.is_ok_and(|before| before.settings.tenant.is_some()) && change.tenant == Some(None) {
+        true => {
+            "is set. Its workflows would now run as the server's own account, \
+    so its schedules are held until `sousa schedule on --all`"
+        }
+        false if is_new => "is added",
+        false => "is set",
+    };
+    kind.call(Method::PATCH, &name, "", change, done)
         .inspect_err(|_| _ = is_new.then(|| client.call::<()>(Method::DELETE, &route, &())))
 }
