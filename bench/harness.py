@@ -146,7 +146,8 @@ class Run:
 
         def go(shape: str, n: int) -> float:
             print(shape, n, file=proc.stdin, flush=True)
-            return float(replies.readline())
+            # Temporal's library prints its warnings here too.
+            return float(next(line for line in replies if line[0].isdigit()))
 
         return go
 
