@@ -29,13 +29,17 @@ lint: .tools/linters/ready
 	.tools/linters/bin/mypy
 	shellcheck .ci/run scripts/* bench/install-peers
 
-test-services: .tools/mailpit/ready .tools/schemathesis/ready
+test-services: .tools/mailpit/ready .tools/mysql/ready .tools/schemathesis/ready
 	scripts/install-packages busybox e2fsprogs openssl postgresql python3-jsonschema python3-yaml sqlite3 strace sudo \
 		tmux util-linux
-	scripts/with-postgres $(CARGO) test --locked --package sousa --test server --test services
+	scripts/with-postgres scripts/with-mysql $(CARGO) test --locked --package sousa --test server --test services
 
 .tools/mailpit/ready: Makefile
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/mailpit --channel conda-forge mailpit
+	touch $@
+
+.tools/mysql/ready: Makefile
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/mysql --channel conda-forge mysql-server mysql-client
 	touch $@
 
 .tools/schemathesis/ready: Makefile

@@ -2,6 +2,7 @@
 
 pub mod http;
 pub mod mail;
+pub mod sql;
 pub mod tls;
 pub mod webhook;
 

@@ -43,6 +43,7 @@ pub struct StagedFile {
 pub enum Work {
     Script(Script),
     Http(Request),
+    Sql(crate::sql::Session),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod notice;
 mod problem;
 mod run;
 pub mod settings;
+pub mod sql;
 mod time;
 pub mod units;
 

@@ -1,5 +1,5 @@
-//! Parameters (`${name}`), time expressions (`$[yyyyMMdd-1]`) and how their values enter a script as text; cron;
-//! and periods.
+//! Parameters (`${name}`), time expressions (`$[yyyyMMdd-1]`) and how their values enter a script or SQL as text;
+//! cron; and periods.
 
 mod built_in;
 mod cron;
@@ -11,6 +11,7 @@ mod reference;
 mod scope;
 mod secrets;
 pub mod shell;
+pub mod sql;
 mod time;
 
 pub use built_in::TimeParams;

@@ -122,7 +122,7 @@ fn task(
         );
     }
     let kind = kinds.pop().unwrap_or_else(|| Kind::Shell(Shell::default()));
-    if file.env.is_some() && matches!(kind, Kind::Http(_) | Kind::Workflow(_) | Kind::WaitFor(_)) {
+    if file.env.is_some() && matches!(kind, Kind::Http(_) | Kind::Sql(_) | Kind::Workflow(_) | Kind::WaitFor(_)) {
         let (message, fix) = (format!("`env` has no effect on a `{}` task", kind.key()), "use `params`".into());
         problems.add(Severity::Warning, &node.at("env").span, message, fix);
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fields::{Duration, EnvName, Many, Params, Relative, Short, Text, schema};
 use crate::for_each::{ForEach, List};
-use crate::tasks::{Http, Python, Shell, Wait};
+use crate::tasks::{Http, Python, Shell, Sql, Wait};
 use crate::{Alerts, Deadline, Overlap, Schedule};
 
 /// The JSON Schema of a workflow file.
@@ -93,7 +93,7 @@ pub struct Defaults {
     pub env: Option<Env>,
 }
 
-/// One node of the graph. It has exactly one of `shell`, `python`, `http`, `workflow` and `wait_for`.
+/// One node of the graph. It has exactly one of `shell`, `python`, `http`, `sql`, `workflow` and `wait_for`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Task", extend("oneOf" = crate::tasks::KEYS.map(|key| serde_json::json!({"required": [key]}))))]
@@ -104,6 +104,8 @@ pub struct TaskFile {
     pub python: Option<Short<Text, Python>>,
     /// An HTTP request.
     pub http: Option<Short<Text, Http>>,
+    /// Statements for a database.
+    pub sql: Option<Box<Sql>>,
     /// Another workflow, by its file or its name. It gets this run's logical time and parameters.
     pub workflow: Option<Text>,
     /// The success of other workflows in a period. `sousa run` passes it over.

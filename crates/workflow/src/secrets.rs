@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use sousa_model::sql::escaped;
 use sousa_params::{Error, ErrorKind, Scope, python};
 
 use crate::tasks::{markup, percent_encoded};
@@ -37,6 +38,12 @@ pub fn spellings(secret: &str) -> BTreeSet<String> {
         secret.replace('\'', r"'\''"),
         secret.replace('\\', r"\\").replace('\'', r"\'"),
         secret.replace('\\', r"\\"),
+        // A statement's log, and a database's complaint about it.
+        escaped(secret, '\'', false),
+        escaped(secret, '\'', true),
+        escaped(secret, '"', false),
+        escaped(secret, '"', true),
+        escaped(secret, '`', false),
         // A traceback shows the script's line.
         literal.replace('%', "%%"),
         literal.replace(r"\x7b", r"\x7b\x7b").replace(r"\x7d", r"\x7d\x7d"),

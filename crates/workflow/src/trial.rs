@@ -19,7 +19,7 @@ pub struct Trial<'a, 'p> {
     pub given: &'a Given<'a>,
     pub settings: &'a Settings,
     pub problems: &'a mut Problems<'p>,
-    /// Every word that stands before a `=` in the file, and so may be an output. Worked out when first needed.
+    /// Every word that stands before a `=` or after an `AS`, and so may be an output. Worked out when first needed.
     pub assigned: Option<HashSet<&'p str>>,
 }
 
@@ -147,13 +147,16 @@ impl Trial<'_, '_> {
         let text = self.problems.text;
         let assigned = self.assigned.get_or_insert_with(|| {
             let is_name = |c: char| c.is_alphanumeric() || "_.-".contains(c);
+            let columns = text.match_indices(" as ").chain(text.match_indices(" AS "));
             text.match_indices(['=', '<'])
                 .map(|(at, _)| &text[text[..at].trim_end_matches(is_name).len()..at])
+                .chain(columns.filter_map(|(at, word)| text[at + word.len()..].split(|c| !is_name(c)).next()))
                 .collect()
         });
-        let is_reply = ["response", "status"].contains(&suffix) && self.workflow.position(prefix).is_some();
-        let after_call =
-            || task.parents.iter().any(|&parent| matches!(self.workflow.tasks[parent].kind, Kind::Workflow(_)));
+        let is_reply = ["response", "status", "count"].contains(&suffix) && self.workflow.position(prefix).is_some();
+        let sets_any =
+            |kind: &Kind| matches!(kind, Kind::Workflow(_)) || matches!(kind, Kind::Sql(sql) if sql.is_query());
+        let after_call = || task.parents.iter().any(|&parent| sets_any(&self.workflow.tasks[parent].kind));
         // `printf 'a=1\nb=2'` assigns `nb`, as far as can be seen from here.
         is_reply || assigned.contains(name) || assigned.contains(&*format!("n{name}")) || after_call()
     }

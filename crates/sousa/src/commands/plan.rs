@@ -3,6 +3,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 use sousa_api::Stamp;
+use sousa_model::sql::Session;
 use sousa_model::{EnvPart, Launch, Time, Values, Work, units};
 use sousa_params::{Scope, Secrets, moment};
 use sousa_workflow::{Context, Definition, Item, Kind, Need, Priority, Task};
@@ -103,6 +104,9 @@ fn detail<'a>(definition: &'a Definition, task: &'a Task, context: &Context, sco
         return need.map_or_else(|error| Detail::Refused(error.to_string()), Detail::WaitFor);
     }
     let detail = match (context.launch(scope), definition.callee(0, &context.task.kind)) {
+        (Ok(Some(Launch { work: Work::Sql(session), .. })), _) => {
+            Ok(Detail::Launch(Work::Sql(Session { address: session.shown_address(), ..session })))
+        }
         (Ok(Some(Launch { work, .. })), _) => Ok(Detail::Launch(work)),
         (Ok(None), callee) => {
             let file = callee.unwrap_or_default();
@@ -164,6 +168,12 @@ fn print(out: &mut impl Write, step: &Step) -> io::Result<()> {
             lines.push(format!("{} {}", request.method, request.url));
             lines.extend(request.headers.iter().map(|(name, value)| format!("{name}: {value}")));
             body = request.body.as_deref().unwrap_or_default();
+        }
+        Detail::Launch(Work::Sql(session)) => {
+            lines.push(session.address.clone());
+            for statement in &session.statements {
+                lines.extend(format!("{};", statement.text).lines().map(|line| format!("| {line}")));
+            }
         }
         Detail::Workflow { file, params } => {
             lines.extend(

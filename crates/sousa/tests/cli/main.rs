@@ -16,4 +16,5 @@ mod processes;
 mod remedies;
 mod resume;
 mod secrets;
+mod sql;
 mod sub_workflows;

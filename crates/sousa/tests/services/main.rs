@@ -7,5 +7,6 @@ mod disks;
 mod fuzz;
 mod mail;
 mod postgres;
+mod sql;
 mod tenants;
 mod tools;

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test target uses its own part")]
 
 pub mod serve;
+pub mod sql;
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};

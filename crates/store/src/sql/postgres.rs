@@ -5,15 +5,14 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::pin::pin;
-use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::{maybe_done, poll_immediate};
+use sousa_connect::sql::postgres::{cause, configure};
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Config, Statement};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::{Client, Statement};
 
 use super::Value;
 use crate::{Error, Result};
@@ -33,12 +32,9 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn connect(url: &str) -> Result<Postgres> {
-        // The driver knows neither of these modes, and leaves verification to the TLS library.
-        let plain =
-            url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
-        let mut config = Some(&plain)
+        let (config, tls) = Some(url)
             .filter(|url| url.starts_with("postgres"))
-            .and_then(|url| url.parse::<Config>().ok())
+            .and_then(|url| configure(url).ok())
             .ok_or_else(|| {
                 Error::of(
                     "the setting `database`",
@@ -46,18 +42,11 @@ impl Postgres {
                     "write it like postgres://user:password@host/sousa",
                 )
             })?;
-        config
-            .application_name("sousa")
-            .connect_timeout(Duration::from_secs(10))
-            .tcp_user_timeout(Duration::from_secs(30))
-            .keepalives_idle(Duration::from_secs(15));
         let name =
             format!("the PostgreSQL database `{}`", config.get_dbname().or(config.get_user()).unwrap_or_default());
         let fail = |cause: String| Error::of(&name, cause, CHECK);
-        let tls = sousa_connect::tls::config_that(plain != url).map_err(|error| fail(error.to_string()))?;
         let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| fail(error.to_string()))?;
-        let (client, connection) =
-            runtime.block_on(config.connect(MakeRustlsConnect::new(tls))).map_err(|error| fail(cause(&error)))?;
+        let (client, connection) = runtime.block_on(config.connect(tls)).map_err(|error| fail(cause(&error)))?;
         runtime.spawn(connection);
         let db = Postgres {
             client,
@@ -186,11 +175,6 @@ impl Drop for Postgres {
             runtime.shutdown_background();
         }
     }
-}
-
-fn cause(error: &tokio_postgres::Error) -> String {
-    let inner = error.as_db_error().map(|error| error.message().to_owned());
-    inner.or(std::error::Error::source(error).map(ToString::to_string)).unwrap_or_else(|| error.to_string())
 }
 
 /// PostgreSQL's text cannot hold NUL, and an item of a list can. U+FFFF, which is no character, stands in.

@@ -5,10 +5,11 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use sousa_connect::http::Client;
-use sousa_model::{End, Outcome, Request, Time, Usage};
+use sousa_model::{End, Outcome, Request, Time};
 use tokio::runtime::{Builder, Runtime};
 
 use super::log::Log;
+use super::processes::{own_usage, own_usage_since};
 use super::{Ending, Supervisor, ending, stopped, timed_out};
 
 /// Made for the first request, so that a supervisor of scripts never pays for it.
@@ -68,15 +69,7 @@ impl Supervisor {
             }
             Err(_) => cut_short.unwrap_or_else(stopped),
         };
-        end.usage =
-            before.zip(own_usage()).map(|(before, after)| Usage { cpu: after.cpu.saturating_sub(before.cpu), ..after });
+        end.usage = own_usage_since(before);
         Ok((end, outputs))
     }
-}
-
-/// A request has no process but the supervisor.
-fn own_usage() -> Option<Usage> {
-    let cpu = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().ok()?;
-    let pages = procfs::process::Process::myself().ok()?.statm().ok()?.resident;
-    Some(Usage { cpu, peak_memory: pages * procfs::page_size() })
 }

@@ -8,6 +8,7 @@ mod outputs;
 mod processes;
 mod script;
 mod spool;
+mod sql;
 mod stage;
 mod tree;
 
@@ -46,6 +47,7 @@ pub fn supervise(account: Option<&str>) -> io::Result<()> {
         handles: Handles::default(),
         spare: stage::Spare::default(),
         http: None,
+        sql: Default::default(),
         buffer: Vec::new(),
     };
     while let Some(assignment) = supervisor.inbox.next_assignment()? {
@@ -67,6 +69,7 @@ struct Supervisor {
     handles: Handles,
     spare: stage::Spare,
     http: Option<http::Requester>,
+    sql: sousa_connect::sql::Client,
     /// For reading what tasks print.
     buffer: Vec<u8>,
 }
@@ -191,6 +194,7 @@ impl Supervisor {
         let (mut end, mut outputs) = match &launch.work {
             Work::Script(script) => self.run_script(script, launch, assignment, (record, start), pipe, log),
             Work::Http(request) => self.run_request(request, launch.timeout, log),
+            Work::Sql(session) => self.run_session(session, launch, log),
         }?;
         end.reason = end.reason.map(|reason| Mask::text(&launch.secrets, &reason));
         // A script that sets such an output has failed already. A reply that echoes a secret is just not kept.

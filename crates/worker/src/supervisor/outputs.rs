@@ -13,6 +13,8 @@ const OPEN: &[u8] = b"{setValue(";
 const CLOSE: &[u8] = b")}";
 /// A marker that is not closed within this many lines was none.
 const MAX_LINES: usize = 1024;
+pub const HOLDS_SECRET: &str =
+    "put a secret into its outputs, which are stored; let the later task name the secret itself";
 
 pub struct Outputs<'a> {
     settings: &'a Settings,
@@ -124,9 +126,7 @@ impl<'a> Outputs<'a> {
             _ => {}
         }
         if self.values.values().map(String::as_bytes).chain([&bytes[..]]).any(|bytes| Mask::is_in(secrets, bytes)) {
-            return Err(
-                "put a secret into its outputs, which are stored; let the later task name the secret itself".into()
-            );
+            return Err(HOLDS_SECRET.into());
         }
         let text =
             String::from_utf8(bytes).map_err(|_| "wrote to $SOUSA_OUTPUT what is not UTF-8; convert it with iconv")?;

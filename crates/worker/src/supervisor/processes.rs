@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use procfs::process::{FDTarget, Process, Stat, all_processes};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
+use sousa_model::Usage;
 
 use super::inbox::Inbox;
 use super::spool::Start;
@@ -130,4 +131,15 @@ pub fn resident_memory() -> u64 {
         open.extend(children(&process));
     }
     (own + shared) * procfs::page_size()
+}
+
+/// A request or a statement has no process but the supervisor.
+pub fn own_usage() -> Option<Usage> {
+    let cpu = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().ok()?;
+    let pages = procfs::process::Process::myself().ok()?.statm().ok()?.resident;
+    Some(Usage { cpu, peak_memory: pages * procfs::page_size() })
+}
+
+pub fn own_usage_since(before: Option<Usage>) -> Option<Usage> {
+    before.zip(own_usage()).map(|(before, after)| Usage { cpu: after.cpu.saturating_sub(before.cpu), ..after })
 }

@@ -3,6 +3,7 @@
 mod http;
 mod python;
 mod shell;
+mod sql;
 mod wait_for;
 
 use sousa_model::{EnvPart, Language, Script, Work};
@@ -13,16 +14,18 @@ use crate::file::TaskFile;
 pub use http::{Http, markup, percent_encoded};
 pub use python::Python;
 pub use shell::Shell;
+pub use sql::Sql;
 pub use wait_for::{Need, Wait, WaitFor, Wanted};
 
 /// The keys that give a task its type.
-pub const KEYS: [&str; 5] = ["shell", "python", "http", "workflow", "wait_for"];
+pub const KEYS: [&str; 6] = ["shell", "python", "http", "sql", "workflow", "wait_for"];
 
 #[derive(Debug)]
 pub enum Kind {
     Shell(Shell),
     Python(Python),
     Http(Box<Http>),
+    Sql(Box<Sql>),
     /// A sub-workflow, by the file or name that was written.
     Workflow(String),
     WaitFor(Box<Wait>),
@@ -34,6 +37,7 @@ impl Kind {
             file.shell.take().map(|shell| Kind::Shell(shell.0)),
             file.python.take().map(|python| Kind::Python(python.0)),
             file.http.take().map(|http| Kind::Http(Box::new(http.0))),
+            file.sql.take().map(Kind::Sql),
             file.wait_for.take().map(|wait| Kind::WaitFor(Box::new(wait.0))),
             file.workflow.take().map(|reference| Kind::Workflow(reference.0)),
         ];
@@ -45,6 +49,7 @@ impl Kind {
             Kind::Shell(_) => "shell",
             Kind::Python(_) => "python",
             Kind::Http(_) => "http",
+            Kind::Sql(_) => "sql",
             Kind::Workflow(_) => "workflow",
             Kind::WaitFor(_) => "wait_for",
         }
@@ -65,6 +70,7 @@ impl Kind {
             Kind::Shell(shell) => marked(shell.script(context, scope)?),
             Kind::Python(python) => marked(python.script(context, scope)?),
             Kind::Http(http) => Work::Http(http.request(&context.task.name, scope)?),
+            Kind::Sql(sql) => Work::Sql(sql.session(context, scope)?),
             Kind::Workflow(_) | Kind::WaitFor(_) => return Ok(None),
         }))
     }

@@ -1,4 +1,4 @@
-mod escape;
+pub(super) mod escape;
 
 use std::ops::RangeInclusive;
 
