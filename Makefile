@@ -18,6 +18,7 @@ bench:
 	python3 -B bench/compare.py .tools/peers
 	python3 -B bench/scale.py .tools/peers
 	python3 -B bench/load.py .tools/peers
+	python3 -B bench/sql.py .tools/peers
 
 lint: .tools/linters/ready
 	scripts/install-packages shellcheck

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -144,6 +144,30 @@ pub struct ChannelRequest {
 pub struct ChannelInfo {
     pub medium: Medium,
     pub to: Vec<String>,
+}
+
+/// What is left out stays as it is.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DatasourceRequest {
+    /// It is stored as a secret is.
+    pub url: Option<String>,
+    /// All the projects that may use it.
+    pub projects: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DatasourceInfo {
+    /// The URL without its user, password and options.
+    pub address: String,
+    pub projects: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DatasourceTest {
+    /// One to try in place of the stored URL.
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

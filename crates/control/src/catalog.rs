@@ -10,11 +10,11 @@ use sousa_scheduler::{Catalog, Listed, Project};
 use sousa_store::{GLOBAL, Store, Vault};
 use sousa_workflow::Site;
 
-use crate::{Definitions, Result};
+use crate::{Definitions, Result, datasources};
 
 /// What a project's jobs are started with, and the scheduler never sees.
 pub(crate) struct Keyring {
-    /// By the variables that [`secret_variable`] names.
+    /// By the variables that [`secret_variable`] names, and with them the URLs of its datasources.
     pub secrets: Values,
     /// An error, if its tenant is gone.
     pub account: std::result::Result<Option<Arc<str>>, String>,
@@ -89,7 +89,7 @@ pub(crate) fn load(
                 ),
             }
         }
-        let mut secrets = Values::new();
+        let mut secrets = datasources::urls(store, |datasource| datasource.projects.contains(&site.project))?;
         for (name, Secret { sealed }) in by_name(store, id)? {
             match vault.unseal(&sealed) {
                 Some(value) => _ = secrets.insert(secret_variable(&name), value),

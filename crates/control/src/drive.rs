@@ -55,6 +55,7 @@ impl Driver {
             (owned.tree.root, owned.run().slots_under(&self.settings), owned.definitions.clone());
         let Owned { ownership, tree, .. } = owned;
         let settings = Settings { slots, ..self.settings.clone() };
+        self.secrets.extend(crate::datasources::urls(store, |_| true)?);
         let boot = sousa_worker::boot_id()?;
         let mut scheduler = Scheduler::new(settings, &boot);
         let mut interrupts = self.interrupts.take().map_or_else(Interrupts::catch, Ok)?;

@@ -3,6 +3,7 @@
 
 pub mod apply;
 pub mod catalog;
+pub mod datasources;
 mod definitions;
 pub mod documents;
 mod drive;

@@ -1,6 +1,6 @@
 //! What people set up on a server, apart from workflows and files. Each is stored under a name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,7 @@ kept!(
     Pool = "pool",
     Tenant = "tenant",
     Channel = "channel",
+    Datasource = "datasource",
     User = "user",
     Token = "token",
     Backfill = "backfill"
@@ -137,6 +138,15 @@ pub struct Channel {
     /// A webhook's address is as good as a password.
     pub sealed_url: Option<String>,
     pub sealed_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Datasource {
+    /// What may be shown of the URL.
+    pub address: String,
+    pub sealed_url: String,
+    /// Those that may use it.
+    pub projects: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

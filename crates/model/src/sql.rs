@@ -1,16 +1,24 @@
 //! The launch of a `sql` task.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
-    pub dialect: Dialect,
-    /// The URL or, for SQLite, the file's whole path.
-    pub address: String,
+    pub address: Address,
     /// All that is sent, in order, with what begins and commits the transaction.
     pub statements: Vec<Statement>,
     /// The count of rows becomes the output `<name>.count`.
     pub name: String,
+}
+
+/// It is displayed without its password, or the options that could hold one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub dialect: Dialect,
+    /// The URL or, for SQLite, the file's path.
+    pub place: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,13 +100,40 @@ pub fn escaped(text: &str, quote: char, backslash_escapes: bool) -> String {
     if backslash_escapes { text.replace('\\', r"\\") } else { text }
 }
 
-impl Session {
-    /// The address without its password, or the options that could hold one.
-    pub fn shown_address(&self) -> String {
-        let Some((scheme, rest)) = self.address.split_once("://") else { return self.address.clone() };
-        let (place, options) = rest.split_once('?').unwrap_or((rest, ""));
-        // That `?` may be part of a password.
-        let place = place.rsplit('@').next().filter(|_| !options.contains('@'));
-        format!("{scheme}://{}", place.unwrap_or("…"))
+/// Where a named datasource's URL is among a launch's secrets, out of reach of `${secret.name}`.
+pub fn datasource_key(name: &str) -> String {
+    format!("datasource {name}")
+}
+
+impl Address {
+    pub const FORMS: &str = "write it like postgres://user@host/db, mysql://user@host/db or sqlite:FILE";
+
+    /// The error never quotes the URL.
+    pub fn parse(url: &str) -> Result<Address, &'static str> {
+        let (scheme, rest) = url.trim().split_once(':').unwrap_or_default();
+        let (scheme, inner) = (scheme.to_lowercase(), rest.strip_prefix("//"));
+        let (dialect, place) = match (&*scheme, inner.unwrap_or(rest)) {
+            ("postgres" | "postgresql", _) if inner.is_some() => (Dialect::Postgres, format!("{scheme}:{rest}")),
+            ("mysql", _) if inner.is_some() => (Dialect::Mysql, format!("{scheme}:{rest}")),
+            ("sqlite", "") => return Err("the datasource names no file"),
+            ("sqlite", file) => (Dialect::Sqlite, file.into()),
+            _ => return Err("the datasource is not the URL of a database that sousa knows"),
+        };
+        Ok(Address { dialect, place })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.place.split_once("://") {
+            _ if self.dialect == Dialect::Sqlite => write!(out, "sqlite:{}", self.place),
+            None => out.write_str(&self.place),
+            Some((scheme, rest)) => {
+                let (place, options) = rest.split_once('?').unwrap_or((rest, ""));
+                // That `?` may be part of a password.
+                let place = place.rsplit('@').next().filter(|_| !options.contains('@'));
+                write!(out, "{scheme}://{}", place.unwrap_or("…"))
+            }
+        }
     }
 }

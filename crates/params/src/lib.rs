@@ -20,4 +20,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use period::Period;
 pub use reference::{Piece, split_at_reference};
 pub use scope::{Layer, Origin, Scope};
-pub use secrets::{SHORTEST_SECRET, Secrets};
+pub use secrets::{SHORTEST_SECRET, Secrets, no_datasource};

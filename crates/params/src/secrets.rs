@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use sousa_model::{SECRET_PREFIX, Values, secret_variable};
+use sousa_model::sql::datasource_key;
+use sousa_model::{SECRET_PREFIX, Values, nearest, secret_variable, shorten};
 
 use crate::{Error, ErrorKind, Origin, Result, Scope};
 
@@ -58,6 +59,14 @@ impl Scope<'_> {
         Ok(value.as_str().into())
     }
 
+    /// The URL of a named datasource, which only a real launch is given.
+    pub fn datasource(&self, name: &str) -> Result<Option<&str>> {
+        let (Secrets::Given(values) | Secrets::Stored(values)) = self.secrets else { return Ok(None) };
+        let known = values.keys().filter_map(|key| key.strip_prefix(&datasource_key("")));
+        let missing = || no_datasource(name, known, matches!(self.secrets, Secrets::Stored(_)));
+        values.get(&datasource_key(name)).map(|url| Some(url.as_str())).ok_or_else(missing)
+    }
+
     /// A value that is not expanded, with the secrets that a caller deferred filled in.
     pub(crate) fn plain_value(&self, name: &str, text: &str, origin: Origin) -> Result<Rc<str>> {
         match (origin, self.secrets) {
@@ -83,4 +92,13 @@ impl Scope<'_> {
     pub fn used_secrets(&self) -> Values {
         self.used_secrets.borrow().clone()
     }
+}
+
+pub fn no_datasource<'a>(name: &str, known: impl Iterator<Item = &'a str>, is_on_server: bool) -> Error {
+    let (whose, add) = match is_on_server {
+        true => ("the project has", "an administrator can `sousa datasource add` or `grant` it"),
+        false => ("there is", "add it with `sousa datasource add`, or give its URL"),
+    };
+    let fix = nearest(name, known).map_or(add.into(), |near| format!("did you mean `{near}`?"));
+    Error::new(ErrorKind::NoSecret, name, format!("{whose} no datasource `{}`", shorten(name)), fix)
 }

@@ -36,6 +36,7 @@ pub enum Named<'a> {
     Recipient(&'a str),
     Pool(&'a str),
     Environment(&'a str),
+    Datasource(&'a str),
     WorkerGroup(&'a str),
     Upstream(&'a Wanted),
 }

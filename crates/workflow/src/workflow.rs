@@ -110,6 +110,7 @@ impl Workflow {
                 ("pool", task.needs.pool.as_deref().map(Named::Pool)),
                 ("worker_group", task.needs.worker_group.as_deref().map(Named::WorkerGroup)),
                 ("environment", task.needs.environment.as_deref().map(Named::Environment)),
+                ("sql", task.kind.datasource().map(Named::Datasource)),
             ];
             let upstreams = task
                 .kind

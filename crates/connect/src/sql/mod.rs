@@ -8,7 +8,7 @@ mod sqlite;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use sousa_model::sql::{Dialect, Role, Session, Statement};
+use sousa_model::sql::{Address, Dialect, Role, Session, Statement};
 use sousa_model::{Values, counted};
 use tokio::runtime::{Builder, Runtime};
 
@@ -71,7 +71,7 @@ impl Stop {
 /// Keeps the last task's connection for the next that has the same address.
 #[derive(Default)]
 pub struct Client {
-    warm: Option<(String, Box<dyn Connection>)>,
+    warm: Option<(Address, Box<dyn Connection>)>,
 }
 
 impl Client {
@@ -84,7 +84,7 @@ impl Client {
         accept: &dyn Fn(&Values) -> Result<(), String>,
     ) -> Result<Values, Failure> {
         let mut connection = self.connect(session).map_err(|Fault { cause, .. }| {
-            Failure::Failed(format!("could not connect to {}: {cause}", session.shown_address()))
+            Failure::Failed(format!("could not connect to {}: {cause}", session.address))
         })?;
         stop.state().1 = Some(connection.cancel());
         let result = run(&mut *connection, session, stop, log, accept);
@@ -101,13 +101,31 @@ impl Client {
         {
             return Ok(warm);
         }
-        let mut connection: Box<dyn Connection> = match session.dialect {
-            Dialect::Postgres => Box::new(postgres::Postgres::connect(&session.address)?),
-            Dialect::Mysql => Box::new(mysql::Mysql::connect(&session.address)?),
-            Dialect::Sqlite => Box::new(sqlite::Sqlite::open(&session.address)?),
-        };
-        connection.begin().map(|()| connection)
+        open(&session.address)
     }
+}
+
+fn open(Address { dialect, place }: &Address) -> Result<Box<dyn Connection>, Fault> {
+    let mut connection: Box<dyn Connection> = match dialect {
+        Dialect::Postgres => Box::new(postgres::Postgres::connect(place)?),
+        Dialect::Mysql => Box::new(mysql::Mysql::connect(place)?),
+        Dialect::Sqlite => Box::new(sqlite::Sqlite::open(place)?),
+    };
+    connection.begin().map(|()| connection)
+}
+
+/// Whether its driver can read the address.
+pub fn check(Address { dialect, place }: &Address) -> Result<(), String> {
+    match dialect {
+        Dialect::Postgres => postgres::configure(place).map(drop),
+        Dialect::Mysql => mysql_async::Opts::from_url(place).map(drop).map_err(|error| error.to_string()),
+        Dialect::Sqlite => Ok(()),
+    }
+}
+
+/// Connects and signs in. It blocks, as all here does.
+pub fn test(address: &Address) -> Result<(), String> {
+    open(address).map(drop).map_err(|fault| fault.cause)
 }
 
 fn run(

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rusqlite::types::{Value, ValueRef};
-use rusqlite::{Error, params_from_iter};
+use rusqlite::{Error, ErrorCode, params_from_iter};
 use sousa_model::sql::{self, Statement, Type};
 
 use super::rows::binary;
@@ -25,6 +25,13 @@ impl From<Error> for Fault {
 impl Sqlite {
     pub fn open(path: &str) -> Result<Sqlite, Fault> {
         let mut connection = rusqlite::Connection::open(path)?;
+        // Opening reads nothing, so it would take any file for a database.
+        connection.busy_timeout(Duration::ZERO)?;
+        if let Err(error) = connection.pragma_query(None, "schema_version", |_| Ok(()))
+            && error.sqlite_error_code() == Some(ErrorCode::NotADatabase)
+        {
+            return Err(error.into());
+        }
         let is_cancelled = Arc::new(AtomicBool::new(false));
         let flag = is_cancelled.clone();
         // It waits for another writer as other databases do: until the task is stopped or times out.

@@ -18,6 +18,8 @@ pub struct Adviser<'a> {
     pub settings: &'a Settings,
     pub may_view: &'a dyn Fn(ProjectId) -> bool,
     pub channels: BTreeSet<String>,
+    /// Those granted to the project.
+    pub datasources: BTreeSet<String>,
 }
 
 pub fn channels(store: &Store) -> Result<BTreeSet<String>> {
@@ -61,6 +63,9 @@ impl Adviser<'_> {
                 name,
                 catalog.projects.get(&self.project).into_iter().flat_map(|project| project.site.environments.keys()),
             ),
+            Named::Datasource(name) if !self.datasources.contains(name) => {
+                Err(sousa_params::no_datasource(name, self.datasources.iter().map(String::as_str), true).to_string())
+            }
             Named::Recipient(name) => match check_recipient(name, &self.channels) {
                 Ok(()) if is_mail_address(name) && self.settings.mail_url.is_none() => {
                     return warning("the server cannot send mail; set its `mail.url`".into());
@@ -79,7 +84,7 @@ impl Adviser<'_> {
                     shorten(wanted.project.as_deref().unwrap_or_default())
                 ))
             }
-            Named::WorkerGroup(_) | Named::Upstream(_) => Ok(()),
+            Named::Datasource(_) | Named::WorkerGroup(_) | Named::Upstream(_) => Ok(()),
         }
         .map_err(|sentence| (Severity::Error, sentence))
     }

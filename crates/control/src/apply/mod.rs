@@ -65,7 +65,9 @@ pub fn plan(
     let mut plan = Plan { project, report: Applied::default(), workflows: Vec::new(), files: Vec::new() };
     let files = plan.change_files(store, &edit)?;
 
-    let adviser = Adviser { catalog: &catalog, project, settings, may_view, channels: channels(store)? };
+    let name = catalog.projects.get(&project).map_or("", |project| &project.site.project);
+    let datasources = crate::datasources::granted(store, name)?;
+    let adviser = Adviser { catalog: &catalog, project, settings, may_view, channels: channels(store)?, datasources };
     let mut shelf = Shelf { drafts: BTreeMap::new(), files: Some(files), check: &|name| adviser.check(name), settings };
     let names = shelf.add(&apply.workflows)?;
     let is_kept = |name: &str| !apply.prune && edit.remove_workflow.as_deref() != Some(name);

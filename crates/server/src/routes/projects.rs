@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use sousa_api::{NewProject, Page, Paging, ProjectChange, ProjectInfo, Refusal, Switch};
-use sousa_control::{Result, apply, conflict, invalid};
+use sousa_control::{Result, apply, conflict, datasources, invalid};
 use sousa_model::catalog::{Project, Role, Tenant};
 use sousa_model::{ProjectId, RunState, check_name, listed};
 use sousa_store::{Entry, GLOBAL, Store, Transaction};
@@ -148,6 +148,7 @@ async fn remove_project(app: State, Admin(caller): Admin, access: Access<Own>) -
         if let Some(run) = transaction.unended(Some(vec![project]))?.first() {
             return Err(conflict(format!("run {} of the project has not ended; stop it first", run.id)));
         }
+        datasources::revoke_all(transaction, &access.project_name)?;
         Ok(transaction.remove_project(project)?)
     })
     .await?;

@@ -6,7 +6,10 @@ use axum::http::StatusCode;
 use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use sousa_api::{AlertInfo, AuditEntry, Code, PREFIX, Page, Paging, RestoreQuery, Restored, Setting, Stamp};
+use sousa_api::{
+    AlertInfo, AuditEntry, Code, DatasourceTest, PREFIX, Page, Paging, RestoreQuery, Restored, Setting, Stamp,
+};
+use sousa_control::datasources;
 use sousa_model::catalog::Channel;
 use sousa_model::{Notice, Time};
 use sousa_store::{Audited, Backup, GLOBAL};
@@ -15,7 +18,7 @@ use utoipa_axum::routes;
 use super::{Routes, by_number};
 use crate::access::{Access, Admin, View};
 use crate::app::{Answer, State, blocking};
-use crate::extract::{self, Last, Query};
+use crate::extract::{self, Body, Last, Query};
 use crate::{alerts, not_found, streams};
 
 pub fn routes() -> Routes {
@@ -23,6 +26,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_settings))
         .routes(routes!(list_alerts))
         .routes(routes!(test_channel))
+        .routes(routes!(test_datasource))
         .routes(routes!(list_audit))
         .routes(routes!(back_up, restore))
 }
@@ -107,6 +111,24 @@ async fn test_channel(app: State, Admin(caller): Admin, Last(name): Last) -> Ans
     };
     let sent = alerts::deliver(&app, &name, &format!("test.{}", now.0), &notice).await?;
     Ok(sent.map(|()| StatusCode::NO_CONTENT).map_err(|failure| Code::Conflict.because(failure.cause).at("channel"))?)
+}
+
+/// Connect to a datasource now.
+#[utoipa::path(post, path = "/datasources/{name}/test", tag = "set-up", request_body = DatasourceTest,
+    responses((status = 204)))]
+async fn test_datasource(
+    app: State,
+    Admin(caller): Admin,
+    Last(name): Last,
+    Body(DatasourceTest { url }): Body<DatasourceTest>,
+) -> Answer<StatusCode> {
+    let url = app
+        .write(caller.deed("test datasource", &name), move |transaction, _| {
+            url.map_or_else(|| datasources::stored_url(transaction, &name), Ok)
+        })
+        .await?;
+    blocking(move || datasources::test(&url)).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// List who changed what, newest first.

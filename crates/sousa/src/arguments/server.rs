@@ -89,6 +89,9 @@ pub enum ServerCommand {
     Logout,
     /// List the sign-ins, or make one the current one; `local` is this SOUSA_HOME
     Context { name: Option<String> },
+    /// Databases by name, for `sql` tasks
+    #[command(subcommand)]
+    Datasource(super::DatasourceCommand),
     /// Write all that is stored, with the key to its secrets, into one file; a server may be running
     Backup {
         #[arg(value_hint = ValueHint::FilePath)]

@@ -214,6 +214,36 @@ pub enum ChannelCommand {
 }
 
 #[derive(Subcommand)]
+pub enum DatasourceCommand {
+    /// List them
+    List(Format),
+    /// Add or replace one, once it has answered
+    #[command(alias = "set")]
+    Add {
+        name: String,
+        /// postgres://…, mysql://… or sqlite:FILE [default: asked for, or read from standard input]
+        url: Option<String>,
+        /// All that may use it [default: as before or, for a new one, the present project]
+        #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+        projects: Option<Vec<String>>,
+        /// Do not connect to it first
+        #[arg(long)]
+        no_test: bool,
+    },
+    /// Say which projects may use one, in place of those that could
+    Grant {
+        name: String,
+        /// Their names, or `none`
+        #[arg(required = true, value_delimiter = ',')]
+        projects: Vec<String>,
+    },
+    /// Connect to one now
+    Test { name: String },
+    /// Remove one
+    Remove { name: String },
+}
+
+#[derive(Subcommand)]
 pub enum UserCommand {
     /// List them
     List(Format),

@@ -3,7 +3,6 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 use sousa_api::Stamp;
-use sousa_model::sql::Session;
 use sousa_model::{EnvPart, Launch, Time, Values, Work, units};
 use sousa_params::{Scope, Secrets, moment};
 use sousa_workflow::{Context, Definition, Item, Kind, Need, Priority, Task};
@@ -104,8 +103,9 @@ fn detail<'a>(definition: &'a Definition, task: &'a Task, context: &Context, sco
         return need.map_or_else(|error| Detail::Refused(error.to_string()), Detail::WaitFor);
     }
     let detail = match (context.launch(scope), definition.callee(0, &context.task.kind)) {
-        (Ok(Some(Launch { work: Work::Sql(session), .. })), _) => {
-            Ok(Detail::Launch(Work::Sql(Session { address: session.shown_address(), ..session })))
+        (Ok(Some(Launch { work: Work::Sql(mut session), .. })), _) => {
+            session.address.place = session.address.to_string();
+            Ok(Detail::Launch(Work::Sql(session)))
         }
         (Ok(Some(Launch { work, .. })), _) => Ok(Detail::Launch(work)),
         (Ok(None), callee) => {
@@ -170,7 +170,7 @@ fn print(out: &mut impl Write, step: &Step) -> io::Result<()> {
             body = request.body.as_deref().unwrap_or_default();
         }
         Detail::Launch(Work::Sql(session)) => {
-            lines.push(session.address.clone());
+            lines.push(session.address.place.clone());
             for statement in &session.statements {
                 lines.extend(format!("{};", statement.text).lines().map(|line| format!("| {line}")));
             }

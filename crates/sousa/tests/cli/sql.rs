@@ -81,6 +81,11 @@ fn neither_a_password_nor_a_secret_is_shown() {
         assert!(!format!("{said:?}").contains("hidden"), "{said:?}");
     }
 
+    let db = Database::at("${secret.key}");
+    db.write(json!({"query": "select 1"}), json!({}));
+    let said = Said::of(db.place.command("run w.yaml").env("SOUSA_SECRET_KEY", "only-zq7")).exits(1);
+    assert!(!format!("{said:?}").contains("zq7"), "{said:?}");
+
     let db = Database::at("sqlite:data.db");
     db.execute("create table t (s)");
     db.write(json!({"query": "insert into t values ('${secret.key}') returning s"}), json!({}));
@@ -92,9 +97,45 @@ fn neither_a_password_nor_a_secret_is_shown() {
 }
 
 #[test]
-fn a_server_opens_no_local_file() {
+fn a_datasource_is_named_without_a_server() {
+    let db = Database::at("sales");
+    db.run(json!({"query": "select 1"}), &[]).exits(1).says("there is no datasource `sales`");
+    db.place.sousa("datasource add sales sqlite:nowhere/d.db").exits(2).says("could not connect");
+    db.place.sousa("datasource add sales sqlite:w.yaml").exits(2).says("not a database");
+    db.place.sousa("datasource add sales postgres:db").exits(2).says("write it like");
+    db.place.sousa("datasource add sales sqlite:d.db").exits(0).says("/d.db, for default");
+    db.execute("create table t as select 7 as v");
+    assert_eq!(Database::at(&format!("sqlite:{}", db.place.path("d.db").display())).value("select * from t", &[]), "7");
+
+    db.place.sousa("datasource add sales mysql://me:hidden@127.0.0.1:1/db").exits(2).says("mysql://127.0.0.1:1/db");
+    assert_eq!(db.value("select * from t", &[]), "7", "one that does not answer replaces nothing");
+    db.place.sousa("datasource add later mysql://me:hidden@127.0.0.1:1/db --no-test").exits(0);
+    assert!(!db.place.sousa("datasource list --json").exits(0).says("later").out.contains("hidden"));
+    Said::of(db.place.program("grep").args(["-rq", "--devices=skip", "hidden", "home"])).exits(1);
+    db.place.sousa("datasource remove sales").exits(0);
+    db.place.sousa("datasource test sales").exits(2).says("there is no datasource");
+}
+
+#[test]
+fn a_server_lets_a_project_use_only_what_it_was_granted() {
     let server = Server::new();
-    server.apply("w", "tasks: {t: {sql: {datasource: 'sqlite:HERE/d.db', query: select 1}}}");
+    server.apply("w", "params: {db: 'sqlite:HERE/d.db'}\ntasks: {t: {sql: {datasource: '${db}', query: select 1}}}");
     server.sousa("trigger w --wait").exits(1).says("cannot name a local file");
     assert!(!server.path("d.db").exists());
+
+    server.ok("project set other");
+    server.ok("datasource add sales sqlite:d.db --projects other");
+    server.sousa("trigger w --wait -p db=sales").exits(1).says("the project has no datasource `sales`");
+    server.write("n.yaml", "tasks: {t: {sql: {datasource: sales, query: select 1}}}");
+    server.sousa("apply n.yaml").exits(2).says("the project has no datasource `sales`");
+    server.sousa("datasource grant sales defualt").exits(2).says("there is no project");
+    server.ok("datasource grant sales default,other");
+    server.ok("apply n.yaml");
+    server.ok("trigger n --wait");
+    server.sousa("datasource remove sales").exits(2).says("in use by default/n");
+
+    server.ok("project remove other");
+    assert_eq!(server.get("/datasources")["items"][0]["projects"], json!(["default"]));
+    server.ok("datasource grant sales none");
+    server.sousa("trigger n --wait").exits(1).says("the project has no datasource");
 }

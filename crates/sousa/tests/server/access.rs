@@ -10,7 +10,7 @@ const RANKS: [&str; 7] = ["anyone", "user", "viewer", "operator", "editor", "own
 const LEAST: &str = "
     anyone: health metrics sign_in
     user: sign_out me change_password list_tokens create_token revoke_token list_projects list_runs get_events
-        list_calendars list_pools list_channels resume_many
+        list_calendars list_pools list_channels list_datasources resume_many
     viewer: get_project list_members list_params list_secrets list_environments list_workflows get_workflow
         list_versions get_version get_experience list_files get_file list_file_versions get_content get_run
         get_run_summary get_logs list_backfills get_backfill list_alerts
@@ -21,7 +21,7 @@ const LEAST: &str = "
     owner: change_project set_member remove_member
     admin: list_users set_user remove_user create_project remove_project set_calendar remove_calendar set_pool
         remove_pool list_tenants set_tenant remove_tenant set_channel remove_channel test_channel list_settings
-        list_audit back_up restore";
+        set_datasource remove_datasource test_datasource list_audit back_up restore";
 
 fn least(operation: &str) -> (usize, bool) {
     let mut rank = 0;

@@ -14,7 +14,7 @@ fn schemathesis_finds_no_server_error_and_no_reply_that_the_document_does_not_al
     let known = "[parameters]\nproject = 'default'\nworkflow = 'w'\nrun = 1\nbackfill = 1";
     for (config, left_out) in [(known, "remove_workflow|remove_project|"), ("", "")] {
         // Random text must not be run, or be sent anywhere; a stream has no end; and the token has to last.
-        let left_out = format!("^({left_out}get_events|test_channel|revoke_token|set_environment)$");
+        let left_out = format!("^({left_out}get_events|test_channel|test_datasource|revoke_token|set_environment)$");
         let mut command = server
             .write("schemathesis.toml", config)
             .program(repository().join(".tools/schemathesis/bin/schemathesis").to_str().unwrap());

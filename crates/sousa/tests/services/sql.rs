@@ -183,3 +183,19 @@ fn a_server_runs_sql_with_a_password_that_is_a_secret() {
     }
     assert!(server.log("t").contains(&format!("{user}@")));
 }
+
+#[test]
+fn a_server_tests_and_uses_named_datasources() {
+    let server = Server::new();
+    for (name, db) in [("pg", postgres()), ("my", mysql())] {
+        server.sousa(&format!("datasource add {name} {}_none", db.url)).exits(2).says("_none");
+        server.ok(&format!("datasource add {name} {}", db.url));
+        server.sousa(&format!("datasource test {name}")).exits(0).says("answers");
+        server.apply(
+            name,
+            &format!("tasks: {{t: {{sql: {{datasource: {name}, execute: create table t as select 7 as v}}}}}}"),
+        );
+        server.ok(&format!("trigger {name} --wait"));
+        assert_eq!(db.value("select * from t", &[]), "7");
+    }
+}

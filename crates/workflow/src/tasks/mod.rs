@@ -64,6 +64,10 @@ impl Kind {
         if let Kind::WaitFor(wait) = self { Some(wait) } else { None }
     }
 
+    pub(crate) fn datasource(&self) -> Option<&str> {
+        if let Kind::Sql(sql) = self { sql.named() } else { None }
+    }
+
     pub(crate) fn work(&self, context: &Context, scope: &Scope) -> Result<Option<Work>> {
         let marked = |script: Script| Work::Script(Script { quoted_markers: scope.take_markers(), ..script });
         Ok(Some(match self {

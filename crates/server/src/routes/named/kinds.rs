@@ -1,8 +1,10 @@
 //! What each kind checks before it is set or removed.
 
-use sousa_api::{ChannelInfo, ChannelRequest, Refusal, SecretInfo, SecretValue};
-use sousa_control::{Result, conflict, invalid};
-use sousa_model::catalog::{Channel, Environment, Medium, Member, Param, Pool, Project, Secret, Tenant, User};
+use sousa_api::{ChannelInfo, ChannelRequest, DatasourceInfo, DatasourceRequest, Refusal, SecretInfo, SecretValue};
+use sousa_control::{Result, conflict, datasources, invalid};
+use sousa_model::catalog::{
+    Channel, Datasource, Environment, Medium, Member, Param, Pool, Project, Secret, Tenant, User,
+};
 use sousa_model::{Calendar, ProjectId, check_name, check_param_name, secret_variable};
 use sousa_params::SHORTEST_SECRET;
 use sousa_store::{Entry, GLOBAL, Vault};
@@ -229,5 +231,29 @@ impl Kind for Channel {
             .into_iter()
             .map(|project| project.name);
         Ok(projects.chain(place.workflows_naming(Use::Recipient(place.name))?).collect())
+    }
+}
+
+impl Kind for Datasource {
+    type Request = DatasourceRequest;
+    type Shown = DatasourceInfo;
+
+    fn make(request: DatasourceRequest, place: &Place) -> Result<Datasource> {
+        datasources::make(place.transaction, place.name, request)
+    }
+
+    fn show(self) -> DatasourceInfo {
+        datasources::show(self)
+    }
+
+    fn audited(request: &DatasourceRequest) -> String {
+        request
+            .projects
+            .as_ref()
+            .map_or(String::new(), |projects| format!("for [{}]", Vec::from_iter(projects.iter().cloned()).join(", ")))
+    }
+
+    fn users(place: &Place) -> Result<Vec<String>> {
+        place.workflows_naming(Use::Datasource(place.name))
     }
 }

@@ -1,13 +1,16 @@
 //! What is simply listed, set and removed by name: members, parameters, secrets, environments, calendars, pools,
-//! tenants and channels.
+//! tenants, channels and datasources.
 
 mod kinds;
 
 use axum::Json;
 use axum::http::StatusCode;
-use sousa_api::{ChannelInfo, ChannelRequest, Code, Named, Page, Paging, SecretInfo, SecretValue, Stamp};
+use sousa_api::{
+    ChannelInfo, ChannelRequest, Code, DatasourceInfo, DatasourceRequest, Named, Page, Paging, SecretInfo, SecretValue,
+    Stamp,
+};
 use sousa_control::{Result, conflict, invalid};
-use sousa_model::catalog::{Channel, Environment, Kept, Member, Param, Pool, Secret, Tenant};
+use sousa_model::catalog::{Channel, Datasource, Environment, Kept, Member, Param, Pool, Secret, Tenant};
 use sousa_model::{Calendar, ProjectId, check_name, listed, units};
 use sousa_store::{Audited, Entry, GLOBAL, Transaction};
 use utoipa_axum::routes;
@@ -181,4 +184,6 @@ named! {
         Tenant => Tenant, for Admin, by Admin, "tenant";
     Channel(list_channels, set_channel, remove_channel) at "/channels", "/channels/{name}":
         ChannelRequest => ChannelInfo, for Caller, by Admin, "alert channel";
+    Datasource(list_datasources, set_datasource, remove_datasource) at "/datasources", "/datasources/{name}":
+        DatasourceRequest => DatasourceInfo, for Caller, by Admin, "datasource";
 }

@@ -27,25 +27,28 @@ impl<'a> Listing<'a> {
 
     pub fn print(&self, client: &Client, format: Format) -> Result<()> {
         let items: Vec<Value> = client.list(&self.path, &self.query, self.most)?;
-        if format.json {
-            return Ok(text::print_json(&items)?);
-        }
-        if items.is_empty() {
-            text::say("There are none.");
-            return Ok(());
-        }
-        let columns = || self.columns.iter().map(|column| column.split_once(':').unwrap_or((column, column)));
-        let heading = columns()
-            .map(|(_, title)| console::style(title.replace('_', " ").to_uppercase()).bold().to_string())
-            .collect();
-        let here = text::here();
-        let row = |item: &Value| {
-            columns().map(|(field, _)| cell(item.pointer(&format!("/{field}")).unwrap_or_default(), &here)).collect()
-        };
-        let mut out = BufWriter::new(io::stdout().lock());
-        text::table(&mut out, &[heading].into_iter().chain(items.iter().map(row)).collect::<Vec<_>>())?;
-        Ok(out.flush()?)
+        print(&items, self.columns, format)
     }
+}
+
+pub fn print(items: &[Value], fields: &[&str], format: Format) -> Result<()> {
+    if format.json {
+        return Ok(text::print_json(&items)?);
+    }
+    if items.is_empty() {
+        text::say("There are none.");
+        return Ok(());
+    }
+    let columns = || fields.iter().map(|column| column.split_once(':').unwrap_or((column, column)));
+    let heading =
+        columns().map(|(_, title)| console::style(title.replace('_', " ").to_uppercase()).bold().to_string()).collect();
+    let here = text::here();
+    let row = |item: &Value| {
+        columns().map(|(field, _)| cell(item.pointer(&format!("/{field}")).unwrap_or_default(), &here)).collect()
+    };
+    let mut out = BufWriter::new(io::stdout().lock());
+    text::table(&mut out, &[heading].into_iter().chain(items.iter().map(row)).collect::<Vec<_>>())?;
+    Ok(out.flush()?)
 }
 
 fn cell(value: &Value, here: &jiff::tz::TimeZone) -> String {

@@ -3,6 +3,7 @@
 mod apply;
 mod backfill;
 mod backup;
+mod datasource;
 mod files;
 mod listing;
 mod login;
@@ -33,6 +34,7 @@ pub fn dispatch(setup: Setup, command: ServerCommand) -> Result<()> {
         ServerCommand::Backfill(backfill) => backfill::backfill(&setup, &client()?, backfill),
         ServerCommand::Backfills { stop, format } => backfill::list(&client()?, stop, format),
         ServerCommand::Rehearse(rehearse) => rehearse::rehearse(&setup, &rehearse),
+        ServerCommand::Datasource(command) => datasource::dispatch(&setup, command),
         ServerCommand::Alerts(newest) => listing::alerts(&client()?, &newest),
         ServerCommand::Audit(newest) => listing::audit(&client()?, &newest),
         ServerCommand::Login { url, user } => login::login(&setup, &url, user),

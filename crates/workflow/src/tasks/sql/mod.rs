@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
-use sousa_model::sql::{Dialect, Role, Session, Type};
+use sousa_model::check_name;
+use sousa_model::sql::{Address, Dialect, Role, Session, Type};
 use sousa_params::sql::{Declared, split};
 use sousa_params::{Error, ErrorKind, Result, Scope};
 
@@ -26,7 +27,7 @@ const TYPES: [Type; 9] = [
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sql {
-    /// A `postgres://` or `mysql://` URL, or `sqlite:FILE`.
+    /// A datasource's name, a `postgres://` or `mysql://` URL, or `sqlite:FILE`.
     datasource: Text,
     /// Statements whose last result is wanted. The columns of a single row become outputs.
     query: Option<Text>,
@@ -72,6 +73,11 @@ impl Sql {
         self.query.is_some()
     }
 
+    /// Its datasource, if that is plainly a name.
+    pub(crate) fn named(&self) -> Option<&str> {
+        Some(self.datasource.0.trim()).filter(|name| is_name(name))
+    }
+
     pub(super) fn session(&self, context: &Context, scope: &Scope) -> Result<Session> {
         let malformed = |message, fix| Err(Error::new(ErrorKind::Malformed, "", message, fix));
         let main = match (&self.query, &self.execute) {
@@ -80,7 +86,7 @@ impl Sql {
             (None, None) => return malformed("the task has no SQL", "give it `query` or `execute`"),
             _ => return malformed("the task has both `query` and `execute`", "move one to `pre` or `post`"),
         };
-        let (dialect, address) = self.address(context, scope)?;
+        let (dialect, place) = self.address(context, scope)?;
         let types = self.types.iter().flatten().map(|(name, kind)| (name.clone(), kind.0)).collect();
         let around = |role, texts| Option::iter(texts).flat_map(|many: &Many<Text>| &many.0).map(move |it| (role, it));
         let mut splits = Vec::new();
@@ -99,7 +105,7 @@ impl Sql {
         }
         let dialect = dialect.unwrap_or(Dialect::Postgres);
         let statements = transaction::enclose(splits, dialect, self.transaction.unwrap_or(true))?;
-        Ok(Session { dialect, address, statements, name: context.task.name.to_string() })
+        Ok(Session { address: Address { dialect, place }, statements, name: context.task.name.to_string() })
     }
 
     /// In a preview the dialect may be unknown.
@@ -110,32 +116,33 @@ impl Sql {
             Err(Error::new(kind, written, message, fix))
         };
         let whole = scope.expand(written)?;
-        let (scheme, rest) = whole.trim().split_once(':').unwrap_or_default();
-        let dialect = match &*scheme.to_lowercase() {
-            "postgres" | "postgresql" => Dialect::Postgres,
-            "mysql" => Dialect::Mysql,
-            "sqlite" if context.site.is_some() => {
-                return refuse(
-                    "a task on a server cannot name a local file as its datasource",
-                    "use a database server",
-                );
+        // The error for an unknown name would show a secret that is not a URL.
+        let is_named = is_name(whole.trim()) && scope.used_secrets().is_empty();
+        let url = match whole.trim() {
+            name if is_named => match scope.datasource(name)? {
+                Some(url) => url.to_owned(),
+                None => return Ok((None, whole)),
+            },
+            url if url.contains("://") && !url.to_lowercase().starts_with("sqlite:") => {
+                super::http::escape::url(written, scope)?
             }
-            "sqlite" => {
-                let path = match rest.strip_prefix("//").unwrap_or(rest) {
-                    "" => return refuse("the datasource names no file", "write it like sqlite:sales.db"),
-                    ":memory:" => ":memory:".into(),
-                    file => std::path::Path::new(&context.folder()).join(file),
-                };
-                return Ok((Some(Dialect::Sqlite), path.display().to_string()));
-            }
-            _ if scope.is_unfinished(&whole) => return Ok((None, whole)),
-            _ => {
-                let fix = "write it like postgres://user@host/db, mysql://user@host/db or sqlite:FILE";
-                return refuse("the datasource is not the URL of a database that sousa knows", fix);
-            }
+            file => file.to_owned(),
         };
-        let url = super::http::escape::url(written, scope)?;
-        let rest = url.trim().split_once(':').unwrap_or_default().1;
-        Ok((Some(dialect), format!("{}:{rest}", scheme.to_lowercase())))
+        match Address::parse(&url) {
+            Ok(Address { dialect: Dialect::Sqlite, .. }) if context.site.is_some() && !is_named => refuse(
+                "a task on a server cannot name a local file as its datasource",
+                "an administrator can name one with `sousa datasource add`",
+            ),
+            Ok(Address { dialect: dialect @ Dialect::Sqlite, place }) if place != ":memory:" => {
+                Ok((Some(dialect), std::path::Path::new(&context.folder()).join(place).display().to_string()))
+            }
+            Ok(Address { dialect, place }) => Ok((Some(dialect), place)),
+            Err(_) if scope.is_unfinished(&whole) => Ok((None, whole)),
+            Err(cause) => refuse(cause, Address::FORMS),
+        }
     }
+}
+
+fn is_name(text: &str) -> bool {
+    check_name(text).is_ok()
 }
