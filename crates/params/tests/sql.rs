@@ -67,3 +67,10 @@ fn no_value_ends_a_statement_whatever_stands_around_it() {
     }
     assert!(filled > 3000, "only {filled} statements took the value");
 }
+
+#[test]
+fn a_value_in_bodies_without_end_is_refused() {
+    let nested = |depth| (0..depth).fold("select ${x}".into(), |inner, at| format!("do $t{at}$ {inner} $t{at}$"));
+    assert!(split(&nested(8), "a", Dialect::Postgres).unwrap()[0].contains("select 'a'"));
+    assert_eq!(split(&nested(5000), "a", Dialect::Postgres), None);
+}

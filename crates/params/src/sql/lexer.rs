@@ -122,8 +122,8 @@ fn next(text: &str, dialect: Dialect, delimiter: &str) -> Option<(Kind, usize)> 
         }
         _ if text.starts_with(is_word) => {
             // A delimiter such as `$$` can touch a word, but never cuts a value's mark.
-            let word = &text[..until(&|c| !is_word(c))];
-            Some((Kind::Word, word.find(delimiter).unwrap_or(word.len())))
+            let end = text.char_indices().find(|&(at, c)| !is_word(c) || text[at..].starts_with(delimiter));
+            Some((Kind::Word, end.map_or(text.len(), |(at, _)| at)))
         }
         _ => Some((Kind::Sign, 1)),
     }

@@ -43,7 +43,7 @@ pub fn split(
             _ => text += piece.as_str(),
         }
     }
-    let placer = Placer { scope, dialect, types, pieces: &pieces };
+    let placer = Placer { scope, dialect, types, pieces: &pieces, depth: 0 };
     let one = |tokens: &[Token]| {
         let written = placer.write(tokens)?;
         let read = || tokens.iter().filter(|token| token.is_read());

@@ -1,6 +1,7 @@
 //! Puts each value into a statement in the way that its place allows: bound, escaped, or checked as a name.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use sousa_model::shorten;
 use sousa_model::sql::{Dialect, Value, escaped};
@@ -10,12 +11,17 @@ use super::position::{Place, Position, is_only_marks};
 use super::types::{self, Declared};
 use crate::{Error, ErrorKind, Piece, Result, Scope};
 
+const DEEPEST_BODY: usize = 8;
+
+#[derive(Clone, Copy)]
 pub struct Placer<'a> {
     pub scope: &'a Scope<'a>,
     pub dialect: Dialect,
     pub types: &'a BTreeMap<String, Declared>,
     /// By the numbers that mark their places.
     pub pieces: &'a [Piece<'a>],
+    /// How many `$$` bodies are around the statement.
+    pub depth: usize,
 }
 
 /// One statement in its two forms.
@@ -172,12 +178,16 @@ impl<'a> Placer<'a> {
             self.fill(inside, |_, value| Ok(value.into()))?
         } else if read.windows(2).any(is_foreign) {
             self.name(inside)?
+        } else if self.depth == DEEPEST_BODY {
+            let message = format!("a value stands more than {DEEPEST_BODY} bodies deep");
+            return Err(Error::new(ErrorKind::Malformed, tag, message, "pass it to the inner code as an argument"));
         } else {
-            self.write(&lexer::tokens(inside, self.dialect)?)?.text
+            Placer { depth: self.depth + 1, ..*self }.write(&lexer::tokens(inside, self.dialect)?)?.text
         };
         // A value could hold the tag, and so end the body.
         let is_free = |tag: &String| format!("{filled}{tag}").find(tag) == Some(filled.len());
-        let mut tags = [tag.to_owned()].into_iter().chain((1_u64..).map(|number| format!("$v{number}$")));
+        let unlikely = BuildHasherDefault::<DefaultHasher>::default().hash_one(&filled) >> 1;
+        let mut tags = [tag.to_owned()].into_iter().chain((unlikely..).map(|number| format!("$v{number}$")));
         let tag = tags.find(is_free).expect("no text holds every tag");
         Ok(format!("{tag}{filled}{tag}"))
     }
