@@ -42,7 +42,7 @@ fn mistakes_in_keys_and_values() {
     refused("tasks:\n  a: {shell: x, retries: -1}", "2:26: `-1` is not a whole number", "such as 3");
     refused("tasks:\n  a: {shell: x, priority: urgent}", "2:27: `urgent` is not a choice", "highest, high, medium");
     refused("tasks:\n  a: {shell: x, python: y}", "2:3: the task `a` has more than one type", "a task of each");
-    refused("tasks:\n  a:", "2:3: the task `a` has nothing to run", "shell, python, http, workflow");
+    refused("tasks:\n  a:", "2:3: the task `a` has nothing to run", "shell, python, http, sql, workflow");
     refused("tasks:\n  a: {http: {method: GET}}", "2:13: the key `url` is missing", "add it");
     refused("tasks:\n  a: {http: example.com}", "2:13: `example.com` is not a URL", "https://");
     refused("schedule: {cron: 0 0 25 * * ?}\ntasks:", "1:18: `25` is no hour", "0 to 23");
